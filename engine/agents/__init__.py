@@ -1,0 +1,1 @@
+"""Agents: observations in, proposals out, no I/O."""

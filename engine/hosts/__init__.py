@@ -1,0 +1,1 @@
+"""Backends: one small interface over Xen, libvirt and plug-in hosts."""

@@ -1,0 +1,113 @@
+"""The TOML profile: finding it, reading it and saying what is wrong with it."""
+
+from pathlib import Path
+from typing import Annotated
+
+import platformdirs
+import tomli
+from pydantic import Field, PrivateAttr, ValidationError
+from pydantic_core import ErrorDetails
+
+from engine.errors import InputError
+from engine.hosts.settings import HostSettings
+from engine.modes import Mode
+from engine.power.settings import PowerSettings
+from engine.probes.settings import ProbeSettings
+from engine.samples import MAX_VMS
+from engine.settings import AnyCase, CommandLine, ProfilePath, Seconds, Section, suggestion
+from engine.shipped import shipped_folder
+from engine.simulator.settings import SimulationSettings
+from engine.store.settings import HistorySettings, MetricsSettings
+
+MAX_PROFILE_BYTES = 1024 * 1024
+MAX_ERRORS_SHOWN = 10
+
+
+class VmSettings(Section):
+    sla_ms: float | None = Field(None, gt=0)
+    reference_throughput: float | None = Field(None, gt=0)
+    priority: float = Field(1.0, gt=0, le=1000)
+    app: str | None = None
+    min_memory_mib: int = Field(512, ge=128)
+    max_memory_mib: int | None = Field(None, ge=128)
+    max_vcpus: int | None = Field(None, ge=1)
+    managed: bool = True
+    probe: ProbeSettings | None = None
+
+
+class Profile(Section):
+    interval_s: Seconds = Field(60.0, alias="interval")
+    sample_interval_s: Seconds = Field(2.0, alias="sample_interval")
+    mode: Annotated[Mode | None, AnyCase] = None
+    agent: Annotated[str, AnyCase] = "vconf"
+    models: ProfilePath | None = None  # a folder written by `vconf train`
+    on_alert: CommandLine | None = None
+    host: HostSettings = Field(default_factory=HostSettings)
+    vm: dict[str, VmSettings] = Field(default_factory=dict, max_length=MAX_VMS)
+    power: PowerSettings = Field(default_factory=PowerSettings)
+    history: HistorySettings = Field(default_factory=HistorySettings)
+    metrics: MetricsSettings | None = None
+    simulation: SimulationSettings | None = None
+
+    _path: Path | None = PrivateAttr(None)
+
+    @property
+    def path(self) -> Path | None:
+        return self._path
+
+    @property
+    def folder(self) -> Path:
+        return self._path.parent if self._path else Path.cwd()
+
+    def settings_for(self, vm_name: str) -> VmSettings:
+        return self.vm.get(vm_name, _DEFAULT_VM)
+
+
+_DEFAULT_VM = VmSettings()
+
+
+def user_profile_path() -> Path:
+    return platformdirs.user_config_path("vconf") / "config.toml"
+
+
+def load_profile(name_or_path: str | None) -> Profile:
+    """A path, a shipped profile's name or, for None, the user's file if there is one."""
+    if name_or_path is None:
+        return _read(user_profile_path()) if user_profile_path().exists() else Profile()
+    shipped = {path.stem: path for path in shipped_folder("profiles").glob("*.toml")}
+    if name_or_path in shipped and not Path(name_or_path).is_file():
+        return _read(shipped[name_or_path])
+    if not Path(name_or_path).exists():
+        hint = suggestion(name_or_path, sorted(shipped))
+        raise InputError(f"{name_or_path}: no such file or shipped profile; {hint}")
+    return _read(Path(name_or_path))
+
+
+def _read(path: Path) -> Profile:
+    folder = path.absolute().parent.resolve()
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_PROFILE_BYTES + 1)
+        if len(content) > MAX_PROFILE_BYTES:
+            raise InputError(f"{path}: a profile may have at most 1 MiB")
+        table = tomli.loads(content.decode("utf-8-sig"))
+        profile = Profile.model_validate(table, context={"folder": folder})
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    except ValidationError as error:
+        problems = [f"{path}: {_describe(each)}" for each in error.errors()[:MAX_ERRORS_SHOWN]]
+        raise InputError("\n".join(problems)) from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from error
+    profile._path = folder / path.name
+    return profile
+
+
+def _describe(error: ErrorDetails) -> str:
+    key = ".".join(str(part) for part in error["loc"])
+    expected = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
+    expected = expected.replace("a valid tuple", "a list").replace("dictionary", "table")
+    given = "" if isinstance(error["input"], dict) else f" (got {error['input']!r:.60})"
+    return f"{key}: {expected}{given}" if key else f"{expected}{given}"

@@ -1,0 +1,1 @@
+"""What outlives a run: the journal, pins, learning and history."""

@@ -1,0 +1,1 @@
+"""scikit-learn to ONNX. Imported only when training."""

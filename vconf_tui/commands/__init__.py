@@ -1,0 +1,1 @@
+"""Subcommands. Each imports the engine inside its body, so that --help stays quick."""

@@ -1,0 +1,5 @@
+"""Commands that train and compare agents."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""The console, and the commands that start or steer a controller."""
+
+import typer
+
+app = typer.Typer()

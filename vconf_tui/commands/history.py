@@ -1,0 +1,5 @@
+"""Commands that read stored history."""
+
+import typer
+
+app = typer.Typer()

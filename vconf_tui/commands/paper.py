@@ -1,0 +1,5 @@
+"""Commands for the VCONF paper's agents and experiments."""
+
+import typer
+
+app = typer.Typer()

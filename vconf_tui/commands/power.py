@@ -1,0 +1,5 @@
+"""Commands for the power model."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Commands that set vconf up on a host."""
+
+import typer
+
+app = typer.Typer()
