@@ -1,0 +1,20 @@
+"""Shares the watts above idle among those who use the host."""
+
+import numpy as np
+
+from engine.inference import Floats
+from engine.power.features import FEATURES, Usage
+
+COMPONENTS = tuple(dict.fromkeys(feature.component for feature in FEATURES))
+_IN_COMPONENT = np.array([[f.component == name for name in COMPONENTS] for f in FEATURES], float)
+
+
+def share_out(parts_w: Floats, usage: Usage) -> Floats:
+    """Watts for each row of `usage` and each of COMPONENTS.
+
+    Each feature's watts are split in proportion to that feature. With 60 W from CPU time and 10 W
+    from disk, a VM with a third of the CPU time and all the disk traffic gets 30 W.
+    """
+    totals = usage.totals
+    shares = np.divide(usage.rows, totals, out=np.zeros_like(usage.rows), where=totals > 0)
+    return (shares * parts_w) @ _IN_COMPONENT

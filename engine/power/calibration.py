@@ -1,0 +1,167 @@
+"""Fits a power model to this host's meter, one reading at a time.
+
+The host's watts are a sum of terms with non-negative weights: idle, each of the model's parts, its
+SVR's correction, and a few plain terms for what the model lacks. A Kalman filter tracks the
+weights, so a handful of readings is enough and a reading costs well under a millisecond.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import BaseModel
+
+from engine.inference import Floats
+from engine.power.features import CPU_COLUMN, FEATURE_NAMES, FEATURES
+from engine.power.least_squares import solve_non_negative
+from engine.power.model import PowerModel
+
+IDLE, CORRECTION, FIRST_PART = 0, 1, 2
+# The feature that each term from FIRST_PART on is charged to.
+_TERM_FEATURES = np.array([*range(len(FEATURES)), *range(len(FEATURES)), CPU_COLUMN, CPU_COLUMN])
+TERMS = FIRST_PART + len(_TERM_FEATURES)
+
+GUESS_DOUBT = 0.4  # standard deviations, as shares: of guessed watts
+STATED_DOUBT = 0.05  # of watts that were stated or fitted
+DRIFT_PER_HOUR = 0.005
+SHIFT = 0.2
+START_NOISE, MIN_NOISE = 0.02, 0.002
+SURPRISE = 3.0  # in standard deviations; a reading counts no further than this
+SHIFT_EVIDENCE = 3.5  # two full surprises in one direction, or a longer run of smaller ones
+ERROR_MEMORY_S = 120.0
+SETTLED_READINGS = 3
+
+
+class CalibrationState(BaseModel):
+    mean: list[float]
+    covariance: list[list[float]]
+    range_w: float
+    noise: float
+    readings: int
+    error_percent: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class HostPower:
+    idle_watts: float
+    parts_w: Floats  # one for each of FEATURES
+
+    @property
+    def watts(self) -> float:
+        return self.idle_watts + float(self.parts_w.sum())
+
+
+class CalibratedModel:
+    def __init__(self, model: PowerModel, cpus: int, state: CalibrationState) -> None:
+        self.model = model
+        self._columns = [FEATURE_NAMES.index(name) for name in model.features]
+        self._busy_rates = np.array([f.busy_rate * (cpus if f.hardware else 1) for f in FEATURES])
+        self._mean = np.array(state.mean).reshape(TERMS)
+        self._covariance = np.array(state.covariance).reshape(TERMS, TERMS)
+        self._range_w = state.range_w
+        self._noise = state.noise
+        self._evidence = np.zeros(2)  # that the host now draws more, and less
+        self._weights = self._nearest_allowed()
+        self.readings = state.readings
+        self.error_percent = state.error_percent
+
+    def state(self) -> CalibrationState:
+        return CalibrationState(
+            mean=self._mean.tolist(),
+            covariance=self._covariance.tolist(),
+            range_w=self._range_w,
+            noise=self._noise,
+            readings=self.readings,
+            error_percent=self.error_percent,
+        )
+
+    def power(self, totals: Floats) -> HostPower:
+        return self._power(self._terms(totals))
+
+    def learn(self, totals: Floats, watts: float, span_s: float) -> float:
+        """Take in a reading. Returns the error, in percent, of the estimate made without it."""
+        terms = self._terms(totals)
+        error_percent = 100 * abs(self._power(terms).watts / watts - 1)
+        # The first readings test the guess, not the calibration.
+        if self.error_percent is None or self.readings < SETTLED_READINGS:
+            self.error_percent = error_percent
+        else:
+            fresh = 1 - float(np.exp(-span_s / ERROR_MEMORY_S))
+            self.error_percent += fresh * (min(error_percent, 100.0) - self.error_percent)
+        self._filter(terms, watts, span_s)
+        self._weights = self._nearest_allowed()
+        self.readings += 1
+        return error_percent
+
+    def _terms(self, totals: Floats) -> Floats:
+        prediction = self.model.predict(totals[None, self._columns])
+        parts = np.zeros(len(FEATURES))
+        parts[self._columns] = prediction.parts_w[0]
+        correction = prediction.watts[0] - prediction.idle_watts[0] - parts.sum()
+        loads = np.minimum(totals / self._busy_rates, 100.0)
+        cpu = loads[CPU_COLUMN]
+        return np.array([1.0, correction, *parts, *loads, np.sqrt(cpu), cpu**2])
+
+    def _power(self, terms: Floats) -> HostPower:
+        watts = self._weights * terms
+        parts = np.bincount(_TERM_FEATURES, watts[FIRST_PART:]).astype(np.float64)
+        dynamic = float(parts.sum())
+        # What the load cannot plausibly account for is not charged to any VM.
+        charged = float(np.clip(watts[CORRECTION], -dynamic, dynamic))
+        idle = max(float(watts[IDLE] + watts[CORRECTION]) - charged, 0.0)
+        return HostPower(idle, parts * (1 + charged / dynamic) if dynamic > 0 else parts)
+
+    def _filter(self, terms: Floats, watts: float, span_s: float) -> None:
+        self._covariance += self._doubt(DRIFT_PER_HOUR) * min(span_s / 3600, 1.0)
+        missed = watts - terms @ self._mean
+        noise = (self._noise * watts) ** 2
+        surprise = missed / np.sqrt(terms @ self._covariance @ terms + noise)
+        capped = np.clip(surprise, -SURPRISE, SURPRISE)
+        self._evidence = np.maximum(self._evidence + np.array([capped, -capped]) - 1, 0.0)
+        discount = 1.0
+        if self._evidence.max() > SHIFT_EVIDENCE:
+            self._covariance += self._doubt(max(SHIFT, min(abs(missed) / watts, 1.0)))
+            self._evidence[:] = 0
+        else:
+            discount = max((surprise / SURPRISE) ** 2, 1.0)
+            self._noise = max(self._noise * float(np.sqrt(0.95 + 0.05 * capped**2)), MIN_NOISE)
+        spread = self._covariance @ terms
+        variance = (terms @ spread + noise) * discount
+        self._mean += spread * missed / variance
+        self._covariance -= np.outer(spread, spread) / variance
+
+    def _doubt(self, share: float) -> Floats:
+        return share**2 * _change_covariance(self._weights, self._range_w)
+
+    def _nearest_allowed(self) -> Floats:
+        precision = np.linalg.inv(self._covariance)
+        return solve_non_negative(precision, precision @ self._mean)
+
+
+def _change_covariance(weights: Floats, range_w: float) -> Floats:
+    """A host's curve mostly scales whole; less often its idle, its range or one part alone."""
+    idle = np.zeros(TERMS)
+    idle[IDLE] = weights[IDLE]
+    dynamic = weights - idle
+    single = dynamic**2 + 1e-6
+    single[FIRST_PART + len(FEATURES) :] += (0.1 * range_w) ** 2
+    together = np.outer(weights, weights) + 0.1 * np.outer(idle, idle)
+    return np.asarray(together + 0.25 * np.outer(dynamic, dynamic) + 0.01 * np.diag(single))
+
+
+def starting_state(idle_w: float, scale: float, range_w: float, doubt: float) -> CalibrationState:
+    """Before any reading: `idle_w`, plus `scale` times what the model adds to its own idle."""
+    mean = np.zeros(TERMS)
+    mean[IDLE] = idle_w
+    mean[CORRECTION : FIRST_PART + len(FEATURES)] = scale
+    spread = np.full(TERMS, GUESS_DOUBT * range_w)
+    spread[CORRECTION : FIRST_PART + len(FEATURES)] = GUESS_DOUBT * scale
+    spread[IDLE] = doubt * max(idle_w, 0.1 * range_w)
+    covariance = np.diag(spread**2) + doubt**2 * _change_covariance(mean, range_w)
+    return CalibrationState(
+        mean=mean.tolist(),
+        covariance=covariance.tolist(),
+        range_w=range_w,
+        noise=START_NOISE,
+        readings=0,
+        error_percent=None,
+    )
