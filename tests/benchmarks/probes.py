@@ -48,13 +48,15 @@ async def log_probe(folder, lines_per_s, where):
     (folder / "access.log").write_text("")
     profile = profile_with(folder, f'kind = "nginx"\npercentile = 95\n{where}')
     command = [sys.executable, "-c", WRITER, str(LOG_SECONDS)]
-    async with open_probes(profile) as probes:
-        async with await anyio.open_process(command, cwd=folder, stdin=subprocess.DEVNULL):
-            started_s = time.process_time()
-            for _ in range(LOG_SECONDS // 2):
-                await anyio.sleep(2)
-                (web,) = probes.annotate(SAMPLE, 6).vms
-            share = (time.process_time() - started_s) / LOG_SECONDS
+    async with (
+        open_probes(profile) as probes,
+        await anyio.open_process(command, cwd=folder, stdin=subprocess.DEVNULL),
+    ):
+        started_s = time.process_time()
+        for _ in range(LOG_SECONDS // 2):
+            await anyio.sleep(2)
+            (web,) = probes.annotate(SAMPLE, 6).vms
+        share = (time.process_time() - started_s) / LOG_SECONDS
     print(
         f"log by {where.split()[0]}, {lines_per_s:,} lines/s: {share:.1%} of a core, "
         f"{web.throughput:,.0f} served/s"
