@@ -2,6 +2,7 @@
 
 import math
 import os
+import secrets
 import shlex
 import signal
 import subprocess
@@ -22,12 +23,17 @@ MAX_LINE_BYTES = 64 * 1024
 MAX_MESSAGE_CHARS = 300
 SSH_FAILED = 255
 
+# Runs a command until our end of its input closes. `xentop` ignores a broken pipe, and would
+# otherwise outlive a lost ssh connection or a killed vconf for ever.
+_TETHER = 'exec 3<&0; (read -r _ <&3; kill 0) >/dev/null 2>&1 & exec "$@" </dev/null 3<&-'
+
 
 class CommandError(HostError):
     """The command ran and exited with a failure."""
 
-    def __init__(self, message: str, output: str) -> None:
-        super().__init__(message)
+    def __init__(self, command: str, cause: str, output: str) -> None:
+        super().__init__(f"{command} failed: {cause}")
+        self.cause = cause
         self.output = output
 
 
@@ -57,6 +63,10 @@ class Runner:
             "if the host is only slow, raise `timeout` under [host]"
         )
 
+    async def run_all(self, commands: Sequence[Sequence[str]]) -> list[str]:
+        """Each command's output. They run in order, and the first failure is raised."""
+        return [await self.run(argv) for argv in commands]
+
     @asynccontextmanager
     async def lines(self, argv: Sequence[str]) -> AsyncIterator[AsyncIterator[str]]:
         """A long-lived command's lines. The iterator raises `HostError` if the command fails."""
@@ -70,8 +80,9 @@ class Runner:
                     errors.seek(0)
                     raise self._failure(argv, status, "", _text(errors.read(MAX_LINE_BYTES)))
 
-            async with self.spawn(argv, stderr=errors.fileno()) as process:
-                yield read(process)
+            tethered = ["sh", "-c", _TETHER, "sh", *argv]
+            async with self.spawn(tethered, stdin=subprocess.PIPE, stderr=errors.fileno()) as child:
+                yield read(child)
 
     @asynccontextmanager
     async def spawn(
@@ -107,6 +118,8 @@ class Runner:
                     os.killpg(process.pid, signal.SIGKILL)
             # A process stuck in the kernel outlives SIGKILL, and `aclose` would wait for it.
             with anyio.move_on_after(2, shield=True):
+                if process.stdin:
+                    await process.stdin.aclose()
                 await process.wait()
                 await process.aclose()
 
@@ -119,7 +132,7 @@ class Runner:
 
     def _failure(self, argv: Sequence[str], status: int, output: str, errors: str) -> HostError:
         cause = _one_line(errors) or f"exit status {status}"
-        return CommandError(f"{self._describe(argv)} failed: {cause}", output)
+        return CommandError(self._describe(argv), cause, output)
 
 
 class SshRunner(Runner):
@@ -145,6 +158,16 @@ class SshRunner(Runner):
         config = ["-F", str(settings.ssh_config)] if settings.ssh_config else []
         self._ssh = ["ssh", "-T", *config, *(f"-o{key}={value}" for key, value in options.items())]
         self._target = ["--", destination]
+
+    async def run_all(self, commands: Sequence[Sequence[str]]) -> list[str]:
+        """In one session: logging in costs the far end more than most commands do."""
+        separator = secrets.token_hex(16)
+        script = f" && printf {separator} && ".join(shlex.join(argv) for argv in commands)
+        try:
+            return (await self.run(["sh", "-c", script])).split(separator)
+        except CommandError as error:
+            failed = commands[error.output.count(separator)]
+            raise CommandError(self._describe(failed), error.cause, error.output) from error
 
     async def disconnect(self) -> None:
         with suppress(HostError):

@@ -1,0 +1,1 @@
+"""Xen, through `xl`, `xentop` and xenstore."""
