@@ -3,10 +3,12 @@
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import anyio
 
+from engine.hosts.background import in_background
 from engine.probes.command import JsonCommand, LogCommand, ProbeRunner
 from engine.probes.log_file import LogFile
 from engine.probes.log_format import line_format
@@ -25,6 +27,11 @@ class Probes:
     def __init__(self, by_vm: Mapping[str, Sequence[Probe]]) -> None:
         self._by_vm = by_vm
 
+    async def run(self) -> None:
+        async with anyio.create_task_group() as tasks:
+            for probe in chain(*self._by_vm.values()):
+                tasks.start_soon(probe.run)
+
     def annotate(self, sample: HostSample, window_s: float) -> HostSample:
         """Add what the probes saw in the last `window_s` of real time. Never waits."""
         if not self._by_vm:
@@ -41,9 +48,8 @@ class Probes:
     async def settle(self, timeout_s: float) -> None:
         """Wait until each probe has figures or has failed; for commands that take one look."""
         with anyio.move_on_after(timeout_s):
-            for probes in self._by_vm.values():
-                for probe in probes:
-                    await probe.settled.wait()
+            for probe in chain(*self._by_vm.values()):
+                await probe.settled.wait()
 
     def _annotate(self, vm: VmSample, window_s: float) -> VmSample:
         for probe in self._by_vm.get(vm.name, ()):
@@ -62,18 +68,9 @@ async def open_probes(profile: Profile) -> AsyncIterator[Probes]:
                 Probe(source, vm.probe, every_s, keep_s=2 * profile.interval_s)
                 for source in _sources(vm.probe, profile.folder, every_s)
             ]
-    callers_error = None
-    async with anyio.create_task_group() as tasks:
-        for probes in by_vm.values():
-            for probe in probes:
-                tasks.start_soon(probe.run)
-        try:
-            yield Probes(by_vm)
-        except Exception as error:  # raised in here, it would come out in an ExceptionGroup
-            callers_error = error
-        tasks.cancel_scope.cancel()
-    if callers_error is not None:
-        raise callers_error
+    probes = Probes(by_vm)
+    async with in_background(probes.run):
+        yield probes
 
 
 def _sources(settings: ProbeSettings, folder: Path, every_s: float) -> Iterator[Source]:
