@@ -76,11 +76,15 @@ def load_profile(name_or_path: str | None) -> Profile:
         return _read(user_profile_path()) if user_profile_path().exists() else Profile()
     shipped = {path.stem: path for path in shipped_folder("profiles").glob("*.toml")}
     if name_or_path in shipped and not Path(name_or_path).is_file():
-        return _read(shipped[name_or_path])
+        return load_shipped_profile(name_or_path)
     if not Path(name_or_path).exists():
         hint = suggestion(name_or_path, sorted(shipped))
         raise InputError(f"{name_or_path}: no such file or shipped profile; {hint}")
     return _read(Path(name_or_path))
+
+
+def load_shipped_profile(name: str) -> Profile:
+    return _read(shipped_folder("profiles") / f"{name}.toml")
 
 
 def _read(path: Path) -> Profile:
@@ -109,5 +113,7 @@ def _describe(error: ErrorDetails) -> str:
     key = ".".join(str(part) for part in error["loc"])
     expected = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
     expected = expected.replace("a valid tuple", "a list").replace("dictionary", "table")
-    given = "" if isinstance(error["input"], dict) else f" (got {error['input']!r:.60})"
+    may_hold_secret = any(word in key for word in ("command", "url", "on_alert", "password"))
+    shown = not (isinstance(error["input"], dict) or may_hold_secret)
+    given = f" (got {error['input']!r:.60})" if shown else ""
     return f"{key}: {expected}{given}" if key else f"{expected}{given}"

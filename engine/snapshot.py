@@ -35,7 +35,7 @@ class VmView:
 
 @dataclass(frozen=True, slots=True)
 class Alert:
-    kind: str  # sla, stuck, reports, too-small, profile, host or store
+    kind: str  # sla, probe, stuck, reports, gone, too-small, profile, unreadable, host or store
     vm: str | None
     message: str
     since_s: float

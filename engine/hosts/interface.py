@@ -12,6 +12,7 @@ class Host(ABC):
     identity: str  # stable across restarts; keys the stored state
     label: str  # for the screen, such as "Xen 4.17 on alpha"
     simulated = False
+    speed: float | None = None  # virtual seconds in a real one, while somebody watches
 
     @abstractmethod
     async def observe(self) -> HostSample:

@@ -1,0 +1,280 @@
+"""The control loop. It publishes snapshots and accepts commands."""
+
+import time
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import anyio
+
+from engine import commands
+from engine.actuator import Actuator
+from engine.agents.interface import Agent, Decision
+from engine.alerts import Alerts
+from engine.changes import Change
+from engine.commands import Command, Reply
+from engine.errors import HostError
+from engine.guard import Guard
+from engine.modes import Mode
+from engine.observation import Observation
+from engine.overrides import Overrides
+from engine.planner import Plan, make_plan, survey
+from engine.power.estimate import PowerEstimate
+from engine.scoring import Scoreboard
+from engine.snapshot import Alert, Snapshot, StepReport
+from engine.store.state import StoreError
+from engine.views import host_cpu_use, vm_views
+from engine.watcher import Watcher
+
+SAVE_EVERY_S = 5.0  # of real time: a virtual clock makes hundreds of steps a second
+PLUGIN_STEP_S = 2.0  # the pace of a virtual clock that somebody is watching
+
+
+@dataclass(frozen=True, slots=True)
+class Services:
+    """The parts that a benchmark can do without."""
+
+    estimate_power: Callable[[Observation], PowerEstimate | None] = lambda observation: None
+    dump_power: Callable[[], bytes] = bytes
+    probe_problems: Callable[[], Mapping[str, str]] = dict
+    on_alert: Callable[[Alert], None] = lambda alert: None
+
+
+class Controller:
+    folder: Path
+    socket_path: Path
+
+    def __init__(
+        self,
+        watcher: Watcher,
+        agent: Agent,
+        agent_name: str,
+        mode: Mode,
+        services: Services,
+        paced: bool = False,
+    ) -> None:
+        """`watcher` has its baseline. A paced virtual clock runs slowly enough to watch."""
+        self.mode, self.journal = mode, watcher.store
+        self._watcher, self._agent, self._agent_name = watcher, agent, agent_name
+        self._services, self._paced = services, paced
+        self._actuator = Actuator(watcher, lambda: self.mode, self._publish)
+        self._overrides = Overrides(watcher, self._actuator, agent)
+        self._alerts = Alerts(watcher)
+        self._decision = Decision()
+        self._advice: list[Change] = []
+        self._paused = False
+        self._steps = 0
+        self._step_due = anyio.current_time() + self._real_interval_s
+        self._saved_at = time.monotonic()
+        self._turn = anyio.Lock()  # one conversation with the host at a time
+        self._step_now, self._published = anyio.Event(), anyio.Event()
+        self._latest: Snapshot | None = None
+
+    async def run(
+        self, steps: int | None = None, on_step: Callable[[StepReport], None] | None = None
+    ) -> None:
+        last_step = None if steps is None else self._steps + steps
+        while self._steps != last_step:
+            await self._wait_interval()
+            async with self._turn:
+                report = await self._step()
+            self._publish()
+            if on_step:
+                on_step(report)
+
+    async def _step(self) -> StepReport:
+        watcher = self._watcher
+        self._steps += 1
+        if not await watcher.refresh():
+            self._raise_alerts()
+            return StepReport(replace(self.snapshot(), reward=None), (), None)
+        observation, board = watcher.close_interval()
+        guard = watcher.guard_for(observation, board)
+        plan = await self._plan(guard, observation, board)
+        self._decision, self._advice = plan.decision, []
+        measured = self._snapshot_of(observation, board)
+        if self._paused or self.mode is Mode.WATCH:
+            changes = []
+        elif self.mode is Mode.AUTO:
+            changes = await self._actuator.apply(guard, plan.orders)
+        else:
+            changes = self._advice = [self._actuator.describe(guard, each) for each in plan.orders]
+        problems = self._services.probe_problems()
+        self._alerts.note_step(board, plan.decision.host_too_small, problems)
+        self._raise_alerts()
+        if time.monotonic() - self._saved_at >= SAVE_EVERY_S:
+            self.save()
+        snapshot = replace(measured, advice=tuple(self._advice), alerts=self._alerts.active)
+        return StepReport(snapshot, tuple(changes), plan.decide_ms)
+
+    async def _plan(self, guard: Guard, observation: Observation, board: Scoreboard) -> Plan:
+        situation, rescues = survey(self._watcher, guard, observation, board)
+        if not self._real_interval_s:
+            return make_plan(self._agent, situation, rescues)
+        # Somebody may be pressing keys meanwhile.
+        return await anyio.to_thread.run_sync(make_plan, self._agent, situation, rescues)
+
+    async def _wait_interval(self) -> None:
+        """Sample for the panes until the step is due."""
+        watcher, real_interval_s = self._watcher, self._real_interval_s
+        virtual, interval_s = watcher.sample.virtual_clock, watcher.profile.interval_s
+        # A plug-in's virtual clock is moved once for each interval.
+        sampled = not virtual or watcher.host.simulated
+        period_s = watcher.profile.sample_interval_s if sampled else real_interval_s
+        # After a slow step, the next one still gets half an interval to measure.
+        self._step_due = max(self._step_due, anyio.current_time() + real_interval_s / 2)
+        virtual_left_s = interval_s
+        while (left_s := self._step_due - anyio.current_time()) > 0:
+            last = left_s < 1.5 * period_s
+            with anyio.move_on_after(left_s if last else period_s):
+                await self._step_now.wait()
+            if last or self._step_now.is_set():
+                break
+            async with self._turn:
+                if virtual:
+                    slice_s = min(period_s / real_interval_s * interval_s, virtual_left_s / 2)
+                    virtual_left_s -= slice_s
+                    await self._advance(slice_s)
+                await watcher.refresh()
+            self._raise_alerts()
+            self._publish()
+        self._step_now = anyio.Event()
+        self._step_due = anyio.current_time() + real_interval_s
+        if virtual:
+            async with self._turn:
+                await self._advance(virtual_left_s)
+
+    async def _advance(self, seconds: float) -> None:
+        self._watcher.timeline.note_virtual_wait(seconds)
+        with suppress(HostError):  # the next sample tells whether the clock moved
+            await self._watcher.host.advance(seconds)
+
+    @property
+    def _real_interval_s(self) -> float:
+        watcher = self._watcher
+        if not watcher.sample.virtual_clock:
+            return watcher.profile.interval_s
+        if not self._paced:
+            return 0.0
+        speed = watcher.host.speed
+        return watcher.profile.interval_s / speed if speed else PLUGIN_STEP_S
+
+    async def send(self, command: Command) -> Reply:
+        reply = await self._obey(command)
+        if not (isinstance(command, commands.SetSize) and command.preview):
+            self._publish()
+        return reply
+
+    async def settle(self) -> None:
+        """Give pending changes a few seconds to be confirmed."""
+        async with self._turn:
+            records = self._watcher.ledger.records
+            await self._actuator.await_requests(
+                [(name, each) for name, record in records.items() for each in record.requests]
+            )
+        self._publish()
+
+    async def _obey(self, command: Command) -> Reply:
+        match command:
+            case commands.SetMode(mode):
+                return self._set_mode(mode)
+            case commands.PauseAgent(paused):
+                self._paused, self._advice = paused, []
+                return Reply(True, "the agent is paused" if paused else "the agent is running")
+            case commands.StepNow():
+                self._step_now.set()
+                return Reply(True, "stepping now")
+            case commands.PinVm() | commands.UnpinVm():
+                return self._overrides.change_pins(command)
+            case commands.SetSize(preview=True):
+                return await self._overrides.set_size(command)
+            case commands.Restore() if self.mode is not Mode.WATCH:
+                self._set_mode(Mode.ADVISE)
+        async with self._turn:
+            if not await self._watcher.refresh():
+                return Reply(False, f"the host cannot be read: {self._watcher.error}")
+            if isinstance(command, commands.SetSize):
+                reply = await self._overrides.set_size(command)
+            elif isinstance(command, commands.Undo):
+                reply = await self._overrides.undo(command)
+            elif isinstance(command, commands.AnswerAdvice):
+                reply = await self._answer(command)
+            else:
+                reply = await self._overrides.restore(command.confirmed)
+            await self._watcher.refresh()
+        return reply
+
+    def _set_mode(self, mode: Mode) -> Reply:
+        self.mode, self._advice = mode, []
+        try:
+            self.journal.save({"mode": mode.encode()})
+        except StoreError as error:
+            return Reply(False, f"{mode} mode, for this run only: {error}")
+        return Reply(True, f"{mode} mode")
+
+    async def _answer(self, command: commands.AnswerAdvice) -> Reply:
+        chosen = [each for each in self._advice if command.vm in (None, each.vm)]
+        if not chosen:
+            return Reply(False, "there is no advice to answer")
+        if command.given_at_s not in (None, chosen[0].time_s):
+            return Reply(False, "the advice has changed; look at it again")
+        self._advice = [each for each in self._advice if each not in chosen]
+        return await self._overrides.accept(chosen) if command.accept else Reply(True, "rejected")
+
+    async def snapshots(self) -> AsyncIterator[Snapshot]:
+        while True:
+            published = self._published
+            self._latest = self._latest or self.snapshot()
+            yield self._latest
+            await published.wait()
+
+    def snapshot(self) -> Snapshot:
+        live = self._watcher.live
+        return self._snapshot_of(live, self._watcher.scorer.score(live, self._watcher.now_s))
+
+    def _snapshot_of(self, observation: Observation, board: Scoreboard) -> Snapshot:
+        watcher, sample = self._watcher, observation.sample
+        guard = watcher.guard_for(observation, board)
+        return Snapshot(
+            time_s=watcher.now_s,
+            step=self._steps,
+            host_label=watcher.host.label,
+            simulated=watcher.host.simulated,
+            virtual_clock=sample.virtual_clock,
+            mode=self.mode,
+            agent=self._agent_name,
+            paused=self._paused,
+            next_step_in_s=max(self._step_due - anyio.current_time(), 0.0),
+            cpus=sample.cpus,
+            cpu_use=host_cpu_use(observation),
+            memory_mib=sample.memory_mib,
+            free_memory_mib=sample.free_memory_mib,
+            reward=board.reward,
+            power=self._services.estimate_power(observation),
+            vms=vm_views(guard, board, watcher.ledger.records, self._decision.explanations),
+            advice=tuple(self._advice),
+            recent_changes=tuple(watcher.recent_changes),
+            alerts=self._alerts.active,
+            error=watcher.error,
+        )
+
+    def _publish(self) -> None:
+        """Snapshots are built when somebody reads one."""
+        self._latest = None
+        self._published.set()
+        self._published = anyio.Event()
+
+    def _raise_alerts(self) -> None:
+        for alert in self._alerts.update():
+            self._services.on_alert(alert)
+
+    def save(self) -> None:
+        self._saved_at = time.monotonic()
+        items = {
+            "time": repr(self._watcher.now_s).encode(),
+            f"agent {self._agent_name}": self._agent.dump(),
+            "power": self._services.dump_power(),
+        }
+        with suppress(StoreError):  # shown as an alert
+            self.journal.save(items)

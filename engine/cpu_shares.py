@@ -1,0 +1,33 @@
+"""The arithmetic of a weighted, work-conserving scheduler."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+MOST_PIECES = 16
+
+
+def available_cpus(demand: Floats, weight: Floats, cpus: float | Floats) -> Floats:
+    """What each VM (last axis) would get if it alone were insatiable.
+
+    On 4 CPUs with equal weights, demands of 1 and 9 give 2 and 3. Exact up to 15 VMs, and
+    slightly low beyond.
+    """
+    count = demand.shape[-1]
+    order = np.argsort(demand / weight, axis=-1)
+    rank = np.argsort(order, axis=-1)
+    start = np.zeros((*demand.shape[:-1], 1))
+    demand_below, weight_below = (
+        np.concatenate([start, np.take_along_axis(each, order, -1).cumsum(-1)], -1)
+        for each in (demand, weight)
+    )
+    # Suppose that the k least hungry VMs are satisfied and the rest share what is left. Every k
+    # gives a lower bound, and the right k gives the answer.
+    satisfied = np.linspace(0, count, min(count + 1, MOST_PIECES)).round().astype(int)
+    left = (cpus - demand_below[..., satisfied])[..., None]
+    rivals = (weight_below[..., -1:] - weight_below[..., satisfied])[..., None]
+    own = rank[..., None, :] < satisfied[:, None]
+    level = (left + own * demand[..., None, :]) / (rivals + own * weight[..., None, :])
+    available: Floats = weight * level.max(axis=-2)
+    return available

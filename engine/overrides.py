@@ -1,0 +1,117 @@
+"""The admin's commands that change a VM or its pins."""
+
+from dataclasses import replace
+
+from engine.actuator import Actuator, Order
+from engine.agents.interface import Agent
+from engine.changes import Actor, Change, Pin, Proposal
+from engine.commands import PinVm, Reply, SetSize, Undo, UnpinVm
+from engine.guard import Guard
+from engine.samples import Resource, Role
+from engine.settings import suggestion
+from engine.store.state import StoreError
+from engine.watcher import Watcher
+
+
+def summarise(changes: list[Change]) -> Reply:
+    lines = [
+        f"{each.vm}: {each.resource.label} {each.old} -> {each.new}"
+        + (" requested" if each.applied else f" refused: {each.refusal}")
+        for each in changes
+    ]
+    return Reply(all(each.applied for each in changes), "; ".join(lines))
+
+
+class Overrides:
+    """Each method expects a fresh sample, so that it starts from the host's true sizes."""
+
+    def __init__(self, watcher: Watcher, actuator: Actuator, agent: Agent) -> None:
+        self._watcher, self._actuator, self._agent = watcher, actuator, agent
+
+    async def set_size(self, command: SetSize, reason: str = "set by the admin") -> Reply:
+        guard = self._watcher.guard()
+        if command.vm not in guard.vms:
+            return self._no_such_vm(command.vm)
+        proposal = Proposal(command.vm, command.resource, command.value, reason)
+        order = Order(proposal, Actor.ADMIN, True, command.confirmed, self._pin(command.pin_s))
+        refusal = self._actuator.refusal(guard, order)
+        if refusal and not refusal.confirmable:
+            return Reply(False, f"{command.vm}: {refusal.reason}")
+        predicted = self._agent.predict(command.vm, command.resource, command.value)
+        if refusal:
+            return Reply(False, f"{command.vm}: {refusal.reason}", True, predicted)
+        if command.preview:
+            return Reply(True, "within the limits", predicted=predicted)
+        order = replace(order, proposal=replace(proposal, predicted=predicted))
+        return summarise(await self._actuator.apply(guard, [order]))
+
+    def change_pins(self, command: PinVm | UnpinVm) -> Reply:
+        record = self._watcher.ledger.records.get(command.vm)
+        if record is None:
+            return self._no_such_vm(command.vm)
+        resources = [command.resource] if command.resource else list(Resource)
+        earlier = record.pins
+        record.pins = {each: pin for each, pin in earlier.items() if each not in resources}
+        if isinstance(command, PinVm):
+            record.pins |= dict.fromkeys(resources, self._pin(command.pin_s))
+        try:
+            self._watcher.store.save({})
+        except StoreError as error:
+            record.pins = earlier
+            return Reply(False, str(error))
+        outcome = "pinned" if isinstance(command, PinVm) else "released"
+        return Reply(True, f"{command.vm}: {', '.join(each.label for each in resources)} {outcome}")
+
+    async def undo(self, command: Undo) -> Reply:
+        for change in reversed(self._watcher.recent_changes):
+            if change.applied and change.old != change.new and command.vm in (None, change.vm):
+                back = SetSize(change.vm, change.resource, change.old, confirmed=command.confirmed)
+                return await self.set_size(back, "undone by the admin")
+        return Reply(False, "there is no change to undo")
+
+    async def accept(self, advice: list[Change]) -> Reply:
+        guard = self._watcher.guard()
+        if any(not _still_holds(guard, each) for each in advice):
+            return Reply(False, "the VMs have changed since this advice; wait for the next step")
+        orders = [
+            Order(
+                Proposal(each.vm, each.resource, each.new, each.reason, each.predicted), Actor.ADMIN
+            )
+            for each in advice
+        ]
+        return summarise(await self._actuator.apply(guard, orders))
+
+    async def restore(self, confirmed: bool) -> Reply:
+        watcher, guard = self._watcher, self._watcher.guard()
+        orders = [
+            Order(Proposal(vm.name, resource, found, "restored"), Actor.ADMIN, True, confirmed)
+            for vm in watcher.sample.vms
+            if vm.role is Role.GUEST and watcher.profile.settings_for(vm.name).managed
+            for record in (watcher.ledger.records[vm.name],)
+            for resource, found in record.found.items()
+            if record.expected.get(resource) != (found, found) and found != vm.size(resource)
+            if vm.size(resource) is not None
+        ]
+        if not orders:
+            return Reply(True, "every VM has its found size")
+        doubts = [
+            f"{order.proposal.vm}: {refusal.reason}"
+            for order in orders
+            if (refusal := self._actuator.refusal(guard, order)) and refusal.confirmable
+        ]
+        if doubts:
+            return Reply(False, "; ".join(doubts), needs_confirmation=True)
+        return summarise(await self._actuator.apply(guard, orders))
+
+    def _pin(self, pin_s: float | None) -> Pin:
+        return Pin(Actor.ADMIN, None if pin_s is None else self._watcher.now_s + pin_s)
+
+    def _no_such_vm(self, name: str) -> Reply:
+        names = [vm.name for vm in self._watcher.sample.vms]
+        return Reply(False, f"no VM is called {name!r}; {suggestion(name, names)}")
+
+
+def _still_holds(guard: Guard, advice: Change) -> bool:
+    vm = guard.vms.get(advice.vm)
+    drift = 32 if advice.resource is Resource.MEMORY else 0
+    return vm is not None and abs((vm.sample.size(advice.resource) or 0) - advice.old) <= drift

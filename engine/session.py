@@ -1,0 +1,173 @@
+"""Puts a controller together from a profile, and takes it apart again."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import anyio
+import numpy as np
+
+from engine.agents.interface import Agent
+from engine.agents.registry import agent_factory
+from engine.agents.static import StaticAgent
+from engine.alerts import run_on_alert
+from engine.controller import Controller, Services
+from engine.errors import InputError
+from engine.hosts.factory import host_kind, open_host
+from engine.hosts.file_lock import file_lock
+from engine.hosts.interface import Host
+from engine.hosts.runner import Runner, open_runner
+from engine.modes import Mode
+from engine.observation import Observation
+from engine.power.monitor import open_power
+from engine.probes.collector import open_probes
+from engine.profile import Profile
+from engine.samples import HostSample
+from engine.simulator.profiles import simulated_profile
+from engine.snapshot import Alert, Snapshot
+from engine.store.state import StateStore, host_folder, make_private_folder
+from engine.watcher import Watcher
+
+LOOK_S = 1.0
+PROBE_WAIT_S = 0.7
+WAITING_ALERTS = 100
+
+
+@dataclass(frozen=True, slots=True)
+class RunOptions:
+    mode: Mode | None = None
+    state_dir: Path | None = None
+    agent: str | None = None
+    seed: int | None = None
+    paced: bool = False  # slow a virtual clock down for a person to watch
+    allow_exploration: bool = False
+
+
+@asynccontextmanager
+async def open_controller(profile: Profile, options: RunOptions) -> AsyncIterator[Controller]:
+    agent_name = options.agent or profile.agent
+    make_agent = agent_factory(agent_name)
+    async with _plain_errors(), AsyncExitStack() as stack:
+        profile, runner, host = await _reach(stack, profile, options.seed)
+        agent = make_agent(profile, np.random.default_rng(options.seed))
+        folder = host_folder(options.state_dir, host.identity, host.simulated)
+        socket_path = folder / "control.sock"
+        # A seed fixes a simulated run, so that run neither reads nor leaves what was learned.
+        fresh = host.simulated and options.seed is not None
+        with suppress(OSError):  # the store reports it
+            make_private_folder(folder)
+        if not host.simulated:
+            await stack.enter_async_context(host.lock(str(socket_path)))
+        elif not fresh and folder.is_dir():
+            await stack.enter_async_context(file_lock(folder / "lock", str(socket_path)))
+        store = StateStore(None if fresh else folder / "state.db")
+        stack.callback(store.close)
+        _resume_learning(agent, f"agent {agent_name}", store)
+        watcher, services = await _watch(stack, profile, runner, host, store)
+        if agent.explores_at_random and not (host.simulated or options.allow_exploration):
+            raise InputError(
+                f"the {agent_name} agent tries sizes at random, which can hurt production VMs; "
+                "add --allow-exploration to run it on this host"
+            )
+        mode = options.mode or _usual_mode(profile, host, store)
+        controller = Controller(watcher, agent, agent_name, mode, services, options.paced)
+        controller.folder, controller.socket_path = folder, socket_path
+        stack.callback(controller.save)
+        yield controller
+
+
+async def look(profile: Profile) -> Snapshot:
+    """One look, with no lock and no stored state."""
+    async with _plain_errors(), AsyncExitStack() as stack:
+        profile, runner, host = await _reach(stack, profile, None)
+        watcher, services = await _watch(stack, profile, runner, host, StateStore(None))
+        if not watcher.sample.virtual_clock:
+            await anyio.sleep(LOOK_S)
+        elif host.simulated:
+            await host.advance(profile.interval_s)
+        await watcher.start()
+        return Controller(watcher, StaticAgent(), profile.agent, Mode.WATCH, services).snapshot()
+
+
+async def state_folder(profile: Profile, state_dir: Path | None) -> Path:
+    """Where this host's state is. Takes no lock and creates nothing."""
+    async with _plain_errors(), AsyncExitStack() as stack:
+        _, _, host = await _reach(stack, profile, None)
+        return host_folder(state_dir, host.identity, host.simulated)
+
+
+async def _reach(
+    stack: AsyncExitStack, profile: Profile, seed: int | None
+) -> tuple[Profile, Runner, Host]:
+    runner = await stack.enter_async_context(open_runner(profile.host))
+    if await host_kind(profile.host, runner) == "simulated":
+        profile = simulated_profile(profile, seed)
+    return profile, runner, await stack.enter_async_context(open_host(profile, runner, seed))
+
+
+def _usual_mode(profile: Profile, host: Host, store: StateStore) -> Mode:
+    chosen = store.items.get("mode", b"").decode(errors="replace")
+    if chosen in tuple(Mode):
+        return Mode(chosen)
+    if store.damage and not host.simulated:
+        # The pins and the admin's last choice of mode went with the damaged file.
+        return Mode.WATCH if profile.mode is Mode.WATCH else Mode.ADVISE
+    return profile.mode or (Mode.AUTO if host.simulated else Mode.ADVISE)
+
+
+def _resume_learning(agent: Agent, item: str, store: StateStore) -> None:
+    if store.items.get(item):
+        try:
+            agent.load(store.items[item])
+        except ValueError:
+            store.keep_damaged_item(item)
+
+
+async def _watch(
+    stack: AsyncExitStack, profile: Profile, runner: Runner, host: Host, store: StateStore
+) -> tuple[Watcher, Services]:
+    probes = await stack.enter_async_context(open_probes(profile))
+    stored_power = store.items.get("power") or None
+    power = await stack.enter_async_context(open_power(profile.power, runner, stored_power))
+    alert_sender, alert_receiver = anyio.create_memory_object_stream[Alert](WAITING_ALERTS)
+
+    async def deliver_alerts() -> None:
+        with alert_receiver:
+            async for alert in alert_receiver:
+                await run_on_alert(profile, alert)
+
+    def on_alert(alert: Alert) -> None:
+        with suppress(anyio.WouldBlock):  # it is in the log and on the screen all the same
+            if profile.on_alert:
+                alert_sender.send_nowait(alert)
+
+    def annotate(sample: HostSample) -> HostSample:
+        return power.annotate(probes.annotate(sample, profile.interval_s))
+
+    def on_span(observation: Observation) -> None:
+        power.record(observation)
+
+    tasks = await stack.enter_async_context(anyio.create_task_group())
+    tasks.start_soon(deliver_alerts)
+    # Alerts still waiting at the end get a moment to go out.
+    stack.callback(lambda: setattr(tasks.cancel_scope, "deadline", anyio.current_time() + 1))
+    stack.enter_context(alert_sender)
+    watcher = Watcher(profile, host, store, annotate, on_span)
+    await probes.settle(PROBE_WAIT_S)
+    await watcher.start()
+    return watcher, Services(power.estimate, power.dump, probes.problems, on_alert)
+
+
+@asynccontextmanager
+async def _plain_errors() -> AsyncIterator[None]:
+    """Task groups wrap what passes through them; callers catch vconf's errors by type."""
+    try:
+        yield
+    except ExceptionGroup as group:
+        error: Exception = group
+        while isinstance(error, ExceptionGroup) and len(error.exceptions) == 1:
+            error = error.exceptions[0]
+        if not isinstance(error, ExceptionGroup):
+            raise error from error.__cause__
+        raise

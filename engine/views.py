@@ -1,0 +1,75 @@
+"""Turns the engine's state into the rows of a snapshot."""
+
+import math
+from collections.abc import Mapping
+
+from engine.changes import Explanation
+from engine.guard import Guard
+from engine.observation import Observation, VmObservation
+from engine.records import VmRecord
+from engine.reward import Basis, Score
+from engine.samples import Counter, Resource
+from engine.scoring import Scoreboard, Standing
+from engine.snapshot import VmView
+
+_UNSCORED = Standing(Score(Basis.UNKNOWN))
+
+
+def vm_views(
+    guard: Guard,
+    board: Scoreboard,
+    records: Mapping[str, VmRecord],
+    explanations: Mapping[str, Explanation],
+) -> tuple[VmView, ...]:
+    return tuple(
+        _view(
+            guard, vm, board.standings.get(name, _UNSCORED), records[name], explanations.get(name)
+        )
+        for name, vm in guard.vms.items()
+    )
+
+
+def host_cpu_use(observation: Observation) -> float | None:
+    every_rates = (observation.other_rates, *(vm.rates for vm in observation.vms))
+    uses = [rates[Counter.CPU] for rates in every_rates if Counter.CPU in rates]
+    return sum(uses) if uses else None
+
+
+def _view(
+    guard: Guard,
+    vm: VmObservation,
+    standing: Standing,
+    record: VmRecord,
+    explanation: Explanation | None,
+) -> VmView:
+    fixed: dict[Resource, str] = {}
+    notes: dict[str, None] = {}
+    for resource in Resource:
+        for limit in guard.limits(vm.name, resource):
+            if limit.binds_admin and limit.low == math.inf and limit.high == 0:
+                fixed.setdefault(resource, limit.reason)
+                notes[limit.reason] = None
+            elif limit.notable and resource not in fixed:
+                notes[limit.reason] = None
+    sample = vm.sample
+    return VmView(
+        name=sample.name,
+        role=sample.role,
+        state=sample.state,
+        memory_mib=sample.memory_mib,
+        max_memory_mib=sample.max_memory_mib,
+        used_memory_mib=sample.used_memory_mib,
+        vcpus=sample.vcpus,
+        max_vcpus=sample.max_vcpus,
+        cpu_use=vm.rates.get(Counter.CPU),
+        weight=sample.weight,
+        throughput=standing.throughput,
+        response_ms=standing.response_ms,
+        sla_ms=standing.sla_ms,
+        score=standing.score,
+        fixed=fixed,
+        notes=tuple(notes),
+        pins=dict(record.pins),
+        pending={each: ask.value for each, ask in record.requests.items() if not ask.overdue},
+        explanation=explanation,
+    )

@@ -1,0 +1,101 @@
+"""Takes samples, and keeps the latest picture of the host."""
+
+import logging
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+
+from engine.errors import HostError
+from engine.guard import Guard
+from engine.hosts.interface import Host
+from engine.ledger import Ledger
+from engine.observation import Observation, observe
+from engine.profile import Profile
+from engine.samples import HostSample
+from engine.scoring import Scoreboard, Scorer
+from engine.store.state import StateStore, StoreError
+from engine.timeline import Timeline
+
+log = logging.getLogger("vconf")
+
+RECENT_CHANGES = 200
+BASELINE_TRIES = 3
+
+Annotator = Callable[[HostSample], HostSample]
+
+
+class Watcher:
+    def __init__(
+        self,
+        profile: Profile,
+        host: Host,
+        store: StateStore,
+        annotate: Annotator = lambda sample: sample,
+        on_span: Callable[[Observation], None] = lambda observation: None,
+    ) -> None:
+        """`on_span` gets observations that cover the run without gap or overlap."""
+        self.profile, self.host, self.store = profile, host, store
+        self._annotate, self._on_span = annotate, on_span
+        self.ledger = Ledger(profile, store.records)
+        self.scorer = Scorer(profile, store.records)
+        self.timeline = Timeline(float(store.items["time"]) if "time" in store.items else None)
+        self.recent_changes = deque(store.latest_changes(RECENT_CHANGES), RECENT_CHANGES)
+        self.error: str | None = None
+        self.sample: HostSample
+        self.live: Observation  # the last few seconds, for the panes
+        self._live_starts: deque[HostSample] = deque(maxlen=2)
+        self._interval_starts: deque[HostSample] = deque(maxlen=2)
+
+    @property
+    def now_s(self) -> float:
+        return self.timeline.now_s
+
+    async def start(self) -> None:
+        """Take the baseline, or raise the reason why there is none."""
+        for _ in range(BASELINE_TRIES):
+            if await self.refresh():
+                return
+        raise HostError(self.error)
+
+    async def refresh(self) -> bool:
+        try:
+            sample = self._annotate(await self.host.observe())
+        except HostError as error:
+            self.error = str(error)
+            return False
+        self.sample, self.error = sample, None
+        self.timeline.advance_to(sample.time_s, sample.virtual_clock)
+        for change in self.ledger.track(sample, self.now_s):
+            log.info("%s: %s %s", change.vm, change.resource.label, change.reason)
+            self.recent_changes.append(change)
+            with suppress(StoreError):  # shown as an alert; the pin holds in memory meanwhile
+                self.store.journal(change, self.ledger.records[change.vm])
+        if not self._live_starts:
+            self._live_starts.append(sample)
+            self._interval_starts.append(sample)
+        span_s = sample.time_s - self._live_starts[-1].time_s
+        # A read-back right after a write is too short a span to take rates from.
+        long_enough = span_s >= min(self.profile.sample_interval_s, self.profile.interval_s) / 2
+        if long_enough or span_s < 0:
+            self._live_starts.append(sample)
+        self.live = observe(self._live_starts[0], sample)
+        if long_enough:
+            self._on_span(self.live)
+        return True
+
+    def close_interval(self) -> tuple[Observation, Scoreboard]:
+        """Measure from the last call, or from the baseline, to the latest sample."""
+        self._interval_starts.append(self.sample)
+        start = self._interval_starts[0]
+        observation = self.live if start is self._live_starts[0] else observe(start, self.sample)
+        board = self.scorer.score(observation, self.now_s)
+        self.scorer.learn(board, observation.span_s, self.now_s)
+        return observation, board
+
+    def guard(self) -> Guard:
+        """The rules for the latest sizes. Rates span a whole interval, so no swapping is missed."""
+        observation = observe(self._interval_starts[0], self.sample)
+        return self.guard_for(observation, self.scorer.score(observation, self.now_s))
+
+    def guard_for(self, observation: Observation, board: Scoreboard) -> Guard:
+        return Guard(self.profile, self.ledger, observation, board, self.now_s)
