@@ -17,4 +17,4 @@ def share_out(parts_w: Floats, usage: Usage) -> Floats:
     """
     totals = usage.totals
     shares = np.divide(usage.rows, totals, out=np.zeros_like(usage.rows), where=totals > 0)
-    return (shares * parts_w) @ _IN_COMPONENT
+    return np.asarray((shares * parts_w) @ _IN_COMPONENT)

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from engine.errors import InputError
 from engine.inference import Floats
-from engine.tables import Table, read_table
+from engine.power.model import PowerModel
+from engine.power.settings import MAX_WATTS
+from engine.tables import Table, column_key, read_table
 
 NOT_FEATURES = ("watts", "time", "workload")
 MIN_ROWS = 20
 MAX_FEATURES = 64
-MAX_WATTS = 1e6
 MAX_VALUE = 1e30
 
 
@@ -27,7 +28,23 @@ class Dataset:
     notes: tuple[str, ...]  # what was left out
 
 
-def read_rows(table: Table, features: Sequence[str]) -> Floats:
+def feature_names(listed: str) -> list[str]:
+    names = list(dict.fromkeys(filter(None, map(column_key, listed.split(",")))))
+    if not names or set(names).intersection(NOT_FEATURES):
+        raise InputError(f"--features takes columns other than {', '.join(NOT_FEATURES)}")
+    return names
+
+
+def predict_file(model: PowerModel, path: Path) -> Floats:
+    """Watts for each row, or NaN where one of its counters is blank."""
+    rows = _read_rows(read_table(path, model.features), model.features)
+    whole = ~np.isnan(rows).any(axis=1)
+    watts = np.full(len(rows), np.nan)
+    watts[whole] = model.predict(rows[whole]).watts
+    return watts
+
+
+def _read_rows(table: Table, features: Sequence[str]) -> Floats:
     """NaN stands for a blank cell."""
     rows = np.column_stack([table.numbers(name) for name in features])
     for index, column in np.argwhere(np.abs(rows) > MAX_VALUE)[:1]:
@@ -46,19 +63,19 @@ def read_dataset(path: Path, features: Sequence[str] | None = None) -> Dataset:
     if features is None:
         columns = [name for name in table.cells if name not in NOT_FEATURES]
         features = [name for name in columns if table.is_numeric(name)]
-        notes = [f"column {name!r} is not numeric" for name in columns if name not in features]
+        notes = [f"column {name!r} holds no numbers" for name in columns if name not in features]
     if not 0 < len(features) <= MAX_FEATURES:
         raise InputError(
             f"{path}: expected 1 to {MAX_FEATURES} numeric columns of counters beside 'watts', "
             f"found {len(features)}"
         )
-    rows = read_rows(table, features)
+    rows = _read_rows(table, features)
     gaps = np.column_stack([~(watts > 0), np.isnan(rows)])
     whole = ~gaps.any(axis=1)
     if not whole.all():
         worst = int(gaps.sum(axis=0).argmax())
         column = f"column {features[worst - 1]!r} is" if worst else "column 'watts' is 0 or"
-        cause = f"{column} blank, first in row {table.row_numbers[gaps[:, worst].argmax()]}"
+        cause = f"{column} blank, first in row {table.row_numbers[int(gaps[:, worst].argmax())]}"
         _require_rows(path, int(whole.sum()), f" ({cause})")
         notes.append(f"{len(table) - whole.sum()} of {len(table)} rows have gaps: {cause}")
     labels = table.cells.get("workload", [""] * len(table))

@@ -13,6 +13,7 @@ from engine.samples import Counter, Role
 @dataclass(frozen=True, slots=True)
 class Feature:
     name: str  # its column in a recording
+    label: str
     component: str
     counters: tuple[Counter, ...]  # summed
     busy_rate: float  # roughly, on a busy host; for each of its CPUs if `hardware`
@@ -20,14 +21,14 @@ class Feature:
 
 
 FEATURES = (
-    Feature("cpu_util", "cpu", (Counter.CPU,), 100.0),  # percent of the whole host
-    Feature("cycles", "cpu", (Counter.CYCLES,), 2.5e9, hardware=True),
-    Feature("instructions", "cpu", (Counter.INSTRUCTIONS,), 3e9, hardware=True),
-    Feature("llc_misses", "cache", (Counter.LLC_MISSES,), 1e7, hardware=True),
-    Feature("dram_accesses", "dram", (Counter.DRAM_ACCESSES,), 2e7, hardware=True),
-    Feature("disk_bytes", "disk", (Counter.DISK_BYTES,), 2e8),
-    Feature("disk_ops", "disk", (Counter.DISK_READS, Counter.DISK_WRITES), 3e3),
-    Feature("net_bytes", "network", (Counter.NETWORK_BYTES,), 3e8),
+    Feature("cpu_util", "CPU time", "cpu", (Counter.CPU,), 100.0),  # percent of the whole host
+    Feature("cycles", "cycles", "cpu", (Counter.CYCLES,), 2.5e9, hardware=True),
+    Feature("instructions", "instructions", "cpu", (Counter.INSTRUCTIONS,), 3e9, hardware=True),
+    Feature("llc_misses", "LLC misses", "cache", (Counter.LLC_MISSES,), 1e7, hardware=True),
+    Feature("dram_accesses", "DRAM accesses", "dram", (Counter.DRAM_ACCESSES,), 2e7, hardware=True),
+    Feature("disk_bytes", "disk", "disk", (Counter.DISK_BYTES,), 2e8),
+    Feature("disk_ops", "disk", "disk", (Counter.DISK_READS, Counter.DISK_WRITES), 3e3),
+    Feature("net_bytes", "network", "network", (Counter.NETWORK_BYTES,), 3e8),
 )
 FEATURE_NAMES = tuple(feature.name for feature in FEATURES)
 CPU_COLUMN = 0

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from engine.errors import InputError
-from engine.inference import Floats
+from engine.power.alignment import Measurement
 from engine.power.calibration import (
     GUESS_DOUBT,
     SETTLED_READINGS,
@@ -100,12 +100,12 @@ class HostModel:
         generic = self._source in (Source.GUESSED, Source.STATED)
         return "generic model fitted to the meter" if generic else self._source
 
-    def learn(self, totals: Floats, watts: float, span_s: float) -> float:
+    def learn(self, measurement: Measurement) -> float:
         if self._source is Source.GUESSED and not self.current.readings:
             # The guess may be out several times over, on a laptop or with RAPL.
-            ratio = watts / self.current.power(totals).watts
+            ratio = measurement.watts / self.current.power(measurement.totals).watts
             self.current = self._generic(self._guess_w * ratio)
-        return self.current.learn(totals, watts, span_s)
+        return self.current.learn(measurement.totals, measurement.watts, measurement.span_s)
 
     def adopt(self, content: bytes, calibration: CalibrationState) -> None:
         model = PowerModel(content, "the retrained power model")

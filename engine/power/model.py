@@ -1,5 +1,6 @@
 """A power model in an ONNX file: a host's counters in, its watts out."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -59,3 +60,18 @@ class PowerModel:
         for start in range(0, len(rows), BATCH_ROWS):
             outputs[start : start + BATCH_ROWS] = self._onnx(rows[start : start + BATCH_ROWS])
         return Prediction(outputs[:, 0], outputs[:, 1], outputs[:, 2:])
+
+
+def write_model(path: Path, content: bytes) -> None:
+    """A model already at `path` stays whole unless the new one is written in full."""
+    partial = path.parent / f".{path.name}.{os.getpid()}"
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"cannot write the model {path}: it is not a plain file")
+        try:
+            partial.write_bytes(content)
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write the model {path}: {error.strerror}") from error

@@ -1,24 +1,29 @@
 """The profile's [power] table."""
 
+import re
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
 from engine.settings import AnyCase, CommandLine, ProfilePath, Seconds, SecondsOrZero, Section
 
+MAX_WATTS = 1e6
 MeterKind = Literal["ipmi", "hwmon", "redfish", "rapl", "wattsup", "command"]
 _OWN_KEYS = {
     "command": ("command",),
     "wattsup": ("device",),
     "redfish": ("url", "user", "password_file", "ca_file"),
 }
+_PRIVATE_URL = re.compile(r"https://|http://(localhost|127\.0\.0\.1|\[::1\])(:\d+)?/")
 
 
 class PowerSettings(Section):
-    idle_watts: float | None = Field(None, ge=0.1, le=1e6)
-    peak_watts: float | None = Field(None, ge=0.2, le=1e6)  # at full CPU load
+    idle_watts: float | None = Field(None, ge=0.1, le=MAX_WATTS)
+    peak_watts: float | None = Field(None, ge=0.2, le=MAX_WATTS)  # at full CPU load
     model: ProfilePath | None = None  # written by `vconf power fit`
     perf_stat: bool = False  # count cycles and cache misses of each VM's process
+    pid_file: str = Field("/run/libvirt/qemu/{name}.pid", pattern=r"^/.*\{(name|id)\}")
     retrain_error_percent: float = Field(5.0, gt=0, le=100)
 
     meter: Annotated[MeterKind | None, AnyCase] = None
@@ -26,6 +31,8 @@ class PowerSettings(Section):
     meter_delay_s: SecondsOrZero = Field(0.0, alias="meter_delay", le=300)
     meter_averaging_s: SecondsOrZero = Field(0.0, alias="meter_averaging", le=600)
     command: CommandLine | None = None
+    command_folder: ProfilePath = Field(Path(), validate_default=True)
+    sensor: str = "power_meter"  # the name of a hwmon device
     device: str | None = Field(None, pattern=r"^/")  # on the host
     url: str | None = Field(None, pattern=r"^https?://[^\s/@]+(/\S*)?$")
     user: str | None = None
@@ -44,4 +51,6 @@ class PowerSettings(Section):
                 raise ValueError(f'{given[0]} goes with meter = "{kind}"')
         if (self.user is None) != (self.password_file is None):
             raise ValueError("user and password_file go together")
+        if self.user and not _PRIVATE_URL.match(self.url or ""):
+            raise ValueError("a password is only sent over https, or to this machine")
         return self

@@ -1,0 +1,1 @@
+"""Power meters that vconf reads itself."""
