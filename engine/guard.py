@@ -63,9 +63,7 @@ class Guard:
     @property
     def spendable_mib(self) -> int:
         """Rule 4. Negative while the reserve is short."""
-        reserve_mib = self._profile.host.reserve_memory_mib
-        if reserve_mib is None:
-            reserve_mib = max(math.ceil(0.05 * self._host.memory_mib), 256)
+        reserve_mib = self._profile.reserve_mib(self._host.memory_mib)
         return self.unpromised_mib - reserve_mib - self._ledger.held_for_departed_mib(self._now_s)
 
     def agent_range(self, name: str, resource: Resource) -> Range:
@@ -74,7 +72,7 @@ class Guard:
         low, high = 0.0, math.inf
         for limit in self.limits(name, resource):
             low, high = max(low, limit.low), min(high, limit.high)
-        return Range(min(math.ceil(low), size), max(math.floor(high), size))
+        return Range(math.ceil(min(low, size)), max(math.floor(high), size))
 
     def refusal(self, name: str, resource: Resource, value: int, by_admin: bool) -> Refusal | None:
         vm = self.vms[name].sample

@@ -59,6 +59,11 @@ class Profile(Section):
     def folder(self) -> Path:
         return self._path.parent if self._path else Path.cwd()
 
+    def reserve_mib(self, host_memory_mib: int) -> int:
+        """5% of the host and at least 256 MiB, unless the profile says otherwise."""
+        given_mib = self.host.reserve_memory_mib
+        return max(-(-host_memory_mib // 20), 256) if given_mib is None else given_mib
+
     def settings_for(self, vm_name: str) -> VmSettings:
         return self.vm.get(vm_name, _DEFAULT_VM)
 

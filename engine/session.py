@@ -77,17 +77,21 @@ async def open_controller(profile: Profile, options: RunOptions) -> AsyncIterato
         yield controller
 
 
-async def look(profile: Profile) -> Snapshot:
-    """One look, with no lock and no stored state."""
+async def look(profile: Profile, state_dir: Path | None = None) -> Snapshot:
+    """One look. It takes no lock and writes nothing."""
     async with _plain_errors(), AsyncExitStack() as stack:
         profile, runner, host = await _reach(stack, profile, None)
-        watcher, services = await _watch(stack, profile, runner, host, StateStore(None))
+        folder = host_folder(state_dir, host.identity, host.simulated)
+        store = StateStore.copy_of(folder / "state.db")
+        stack.callback(store.close)
+        watcher, services = await _watch(stack, profile, runner, host, store)
         if not watcher.sample.virtual_clock:
             await anyio.sleep(LOOK_S)
         elif host.simulated:
             await host.advance(profile.interval_s)
         await watcher.start()
-        return Controller(watcher, StaticAgent(), profile.agent, Mode.WATCH, services).snapshot()
+        mode = _usual_mode(profile, host, store)
+        return Controller(watcher, StaticAgent(), profile.agent, mode, services).snapshot()
 
 
 async def state_folder(profile: Profile, state_dir: Path | None) -> Path:

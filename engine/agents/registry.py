@@ -1,4 +1,4 @@
-"""Agents by name."""
+"""Agents by name. Factories are plain functions, so that worker processes can import them."""
 
 from collections.abc import Callable
 
@@ -14,11 +14,24 @@ from engine.settings import suggestion
 
 AgentFactory = Callable[[Profile, np.random.Generator], Agent]
 
+
+def _usage_rule(profile: Profile, rng: np.random.Generator) -> Agent:
+    return UsageRule()
+
+
+def _slack_rule(profile: Profile, rng: np.random.Generator) -> Agent:
+    return SlackRule()
+
+
+def _static(profile: Profile, rng: np.random.Generator) -> Agent:
+    return StaticAgent()
+
+
 AGENTS: dict[str, AgentFactory] = {
-    "vconf": lambda profile, rng: SlackRule(),
-    "usage-rule": lambda profile, rng: UsageRule(),
-    "slack-rule": lambda profile, rng: SlackRule(),
-    "static": lambda profile, rng: StaticAgent(),
+    "vconf": _slack_rule,
+    "usage-rule": _usage_rule,
+    "slack-rule": _slack_rule,
+    "static": _static,
 }
 
 

@@ -64,6 +64,7 @@ class Phase(Section):
 class SimulationSettings(Section):
     generate: Annotated[Suite | None, AnyCase] = None  # the seed picks a host from this suite
     scenario: Annotated[Scenario, AnyCase] = "steps"
+    traces: tuple[ProfilePath, ...] = ()  # for the "traces" scenario
     speed: Positive = 30
     cpus: int = Field(8, ge=1, le=4096)
     memory_mib: int = Field(8192, ge=128)
@@ -94,6 +95,8 @@ class SimulationSettings(Section):
     def _fits(self) -> Self:
         if not self.vm and not self.generate:
             raise ValueError("needs at least one [simulation.vm.NAME] table")
+        if self.generate and (self.scenario == "traces") != bool(self.traces):
+            raise ValueError('scenario = "traces" and traces = ["load.csv", ...] go together')
         if self.dom0_memory_mib + sum(vm.memory_mib for vm in self.vm.values()) > self.memory_mib:
             raise ValueError("the VMs and dom0 have more memory than memory_mib")
         if unknown := {name for phase in self.phase for name in phase.vm} - self.vm.keys():

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -79,6 +79,17 @@ class StateStore:
             self.close()
             self.problem = f"cannot open {path}: {error}; no VM is changed without a journal"
 
+    @classmethod
+    def copy_of(cls, path: Path) -> "StateStore":
+        """What is stored at `path`, as far as it can be read, without ever writing there."""
+        store = cls(None)
+        with (
+            suppress(sqlite3.Error, ValueError),
+            closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as db,
+        ):
+            store._load(db)
+        return store
+
     def close(self) -> None:
         if self._db:
             self._db.close()
@@ -138,9 +149,12 @@ class StateStore:
         db.execute("PRAGMA synchronous = FULL")
         if version == 0:
             db.executescript(_SCHEMA)
+        self.latest_changes(1000)  # a damaged entry should fail now, not in the first step
+        self._load(db)
+
+    def _load(self, db: sqlite3.Connection) -> None:
         rows = db.execute("SELECT name, record FROM vm")
         records = {name: _RECORD.validate_json(text) for name, text in rows}
-        self.latest_changes(1000)  # a damaged entry should fail now, not in the first step
         self.items = dict(db.execute("SELECT name, content FROM item"))
         self.records = records
 

@@ -1,0 +1,1 @@
+"""Judges agents on simulated hosts, with full knowledge of the simulator."""

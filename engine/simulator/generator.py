@@ -1,0 +1,213 @@
+"""Random hosts that are tight but can be served: each is built around a good configuration.
+
+Validation hosts are for tuning. Test hosts add mechanisms that training and validation never see.
+"""
+
+import itertools
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from engine.cpu_shares import Floats
+from engine.profile import Profile
+from engine.simulator.settings import Scenario, SimulationSettings, Suite
+from engine.simulator.traces import read_trace
+from engine.simulator.world import Moment, Sizes, World
+
+STEPS = 80
+INTERVAL_S = 60.0
+VM_COUNTS = (3, 4, 6, 3, 8, 5, 12, 3, 4, 20, 3, 6, 10, 4, 5, 16, 3, 8, 4, 50)
+CURVES = {
+    "validation": ("zipf", "exponential", "linear", "cliff", "sigmoid"),
+    "test": ("zipf", "exponential", "linear", "cliff", "two-tier", "two-tier", "hyperbolic"),
+}
+TEST_MECHANISMS = {"scheduler": "lottery", "queue": "sharing", "disk": "knee", "warming": "steady"}
+PHASE_ORDERS = ("ABCA", "ABAC", "ABCB", "ABAB")
+
+Table = dict[str, Any]
+Rng = np.random.Generator
+
+
+def generate_host(request: SimulationSettings, seed: int, vm_count: int | None = None) -> Profile:
+    suite = request.generate
+    assert suite is not None
+    for attempt in itertools.count():
+        rng = np.random.default_rng([list(CURVES).index(suite), seed, attempt])
+        count = vm_count or VM_COUNTS[seed % len(VM_COUNTS)]
+        simulation = _machine(rng, suite)
+        simulation["hidden"] += request.hidden
+        simulation["vm"] = {f"vm{index}": _workload(rng, suite) for index in range(count)}
+        if request.traces:
+            _follow_traces(rng, simulation["vm"], request)
+        simulation["phase"] = _phases(rng, simulation["vm"], request.scenario)
+        if profile := _fit_host(rng, simulation, request.scenario):
+            return profile
+    raise AssertionError
+
+
+def log_uniform(rng: Rng, low: float, high: float, size: tuple[int, ...] = ()) -> Any:
+    return np.exp(rng.uniform(math.log(low), math.log(high), size or None))
+
+
+def _machine(rng: Rng, suite: Suite) -> Table:
+    like_xen = rng.random() < 0.3
+    machine: Table = {
+        "memory_mib": 1 << 30,
+        "pooling": rng.choice([0, rng.random(), 1]),
+        "spread": rng.random(),
+        "run_queue_delay": rng.choice([0, log_uniform(rng, 0.1, 2)]),
+        "overcommit_cost": rng.uniform(0, 0.3),
+        "disk_latency_ms": log_uniform(rng, 0.3, 8),
+        "disk_channels": rng.choice([1, 2, 4]),
+        "overload": log_uniform(rng, 3, 40),
+        "noise": rng.uniform(0.02, 0.07),
+        "weight_per_vcpu": like_xen,
+        "slow_balloon": like_xen and rng.random() < 0.3,
+        "hidden": ("dom0", "wait", "counters") if like_xen else ("dom0",),
+    }
+    if suite == "test":
+        machine |= {key: kind for key, kind in TEST_MECHANISMS.items() if rng.random() < 0.5}
+    return machine
+
+
+def _workload(rng: Rng, suite: Suite) -> Table:
+    cpu_ms, cpus = log_uniform(rng, 1.5, 40), log_uniform(rng, 0.3, 4)
+    workload: Table = {
+        "cpu_ms": cpu_ms,
+        "fixed_ms": cpu_ms * log_uniform(rng, 0.05, 3),
+        "variability": log_uniform(rng, 0.6, 2.5),
+        "vcpu_cost": rng.uniform(0, 0.04),
+        "used_memory_mib": log_uniform(rng, 250, 1500),
+        "working_set_mib": log_uniform(rng, 300, 4000),
+        "curve": str(rng.choice(CURVES[suite])),
+        "skew": log_uniform(rng, 0.6, 1.7),
+        "reads": log_uniform(rng, 2, 40),
+        "reads_floor": log_uniform(rng, 0.005, 0.15),
+        "writes": log_uniform(rng, 0.01, 0.5),
+        "io_wait_share": rng.choice([1, rng.uniform(0.4, 1)]),
+        "warm": log_uniform(rng, 30, 150),
+    }
+    if rng.random() < 0.4:  # memory does nothing for it
+        workload |= {"reads": rng.choice([0, log_uniform(rng, 0.05, 2)]), "reads_floor": 1}
+    rate = 1000 * cpus / cpu_ms
+    if rng.random() < 0.35:
+        think_s = log_uniform(rng, 0.1, 4)
+        clients = max(rate * (think_s + 3 * cpu_ms / 1000), 2)
+        return workload | {"think": think_s, "clients": clients}
+    return workload | {"rate": rate}
+
+
+def _follow_traces(rng: Rng, vms: Table, request: SimulationSettings) -> None:
+    for vm in vms.values():
+        path = request.traces[rng.integers(len(request.traces))]
+        trace = read_trace(path)
+        # Coarse traces have few requests in a row: a step averages several rows.
+        speed = max(0.75, math.sqrt(trace.edges_s[1]))
+        start_s, span_s = rng.uniform(0, trace.edges_s[-1]), INTERVAL_S * speed
+        busiest = trace.mean_rate(start_s + span_s * np.arange(STEPS), span_s).max()
+        vm["clients" if "clients" in vm else "rate"] *= trace.peak_rate(span_s) / max(busiest, 1e-6)
+        vm |= {"trace": path, "trace_start": start_s, "trace_speed": speed}
+
+
+def _phases(rng: Rng, vms: Table, scenario: Scenario) -> list[Table]:
+    def variant(vm: Table) -> Table:
+        load = "clients" if "clients" in vm else "rate"
+        changes: Table = {}
+        if scenario != "traces" and rng.random() < 0.55:
+            changes[load] = vm[load] * rng.uniform(0.25, 0.7)
+        if scenario != "traces" and rng.random() < 0.2:
+            changes["cpu_ms"] = vm["cpu_ms"] * rng.uniform(0.5, 0.8)
+        if rng.random() < (0.15 if scenario == "traces" else 0.4):
+            changes["working_set_mib"] = vm["working_set_mib"] * rng.uniform(0.2, 0.6)
+        if rng.random() < 0.1:
+            changes["used_memory_mib"] = vm["used_memory_mib"] * rng.uniform(0.5, 0.9)
+        return changes
+
+    variants = {label: {name: variant(vm) for name, vm in vms.items()} for label in "ABC"}
+    order = "A" if scenario in ("steady", "too-small") else str(rng.choice(PHASE_ORDERS))
+    duration_s = STEPS * INTERVAL_S / len(order)
+    return [{"name": label, "duration": duration_s, "vm": variants[label]} for label in order]
+
+
+def _fit_host(rng: Rng, simulation: Table, scenario: Scenario) -> Profile | None:
+    """Size the hardware, the SLAs and a poor starting configuration. None if it is too easy."""
+    names = list(simulation["vm"])
+    cached_share = rng.uniform(0.7, 1.1, len(names))
+    moments = _moments({**simulation, "cpus": 4096}, scenario)
+    good = [_good_sizes(moment, cached_share) for moment in moments]
+    ample = [
+        replace(moment, machine=replace(moment.machine, disk_iops=1e12)).run(sizes)
+        for moment, sizes in zip(moments, good, strict=True)
+    ]
+    iops = max(
+        run.outcome.throughput @ (run.reads + moment.workloads["writes"])
+        for run, moment in zip(ample, moments, strict=True)
+    )
+    cpus = math.ceil(max(run.outcome.cpu_use.sum() for run in ample) / rng.uniform(0.55, 0.85))
+    simulation |= {"cpus": max(cpus, 2), "disk_iops": max(iops / rng.uniform(0.15, 0.55), 300)}
+    simulation["io_cpu_ms"] = 1000 * rng.uniform(0, 0.05) * cpus / simulation["disk_iops"]
+    good = [replace(sizes, vcpus=np.minimum(sizes.vcpus, simulation["cpus"])) for sizes in good]
+    response_ms = _responses_ms(_moments(simulation, scenario), good).max(axis=0)
+    if (response_ms > 8000 * np.max([run.outcome.response_s for run in ample], axis=0)).any():
+        return None
+    sla_ms = response_ms * rng.uniform(1.3, 2.2, len(names))
+
+    memory_mib = max(sizes.memory_mib.sum() for sizes in good) * rng.uniform(1.03, 1.25)
+    priorities = np.ones(len(names))
+    if scenario == "too-small":
+        simulation["cpus"] = max(int(0.75 * ample[0].outcome.cpu_use.sum()), 1)
+        priorities = rng.permutation(np.resize([4.0, 2.0, 1.0], len(names)))
+    _deal_start(rng, simulation, good, moments, memory_mib)
+    goals = {
+        name: {"sla_ms": sla, "priority": priority}
+        for name, sla, priority in zip(names, sla_ms, priorities, strict=True)
+    }
+    host = {"kind": "simulated", "reserve_memory_mib": 0}
+    profile = Profile.model_validate({"host": host, "simulation": simulation, "vm": goals})
+    moments = _moments(simulation, scenario)
+    static_ms = _responses_ms(moments, [World(profile).initial] * len(moments))
+    return profile if (static_ms > sla_ms).any(axis=1).mean() > 0.6 else None
+
+
+def _deal_start(
+    rng: Rng, simulation: Table, good: list[Sizes], moments: list[Moment], memory_mib: float
+) -> None:
+    """An admin's guess, with all the memory handed out."""
+    count = len(simulation["vm"])
+    used_mib = np.max([moment.workloads["used_memory_mib"] for moment in moments], axis=0)
+    least_mib = np.maximum(1.15 * used_mib, 512)
+    guess = np.mean([sizes.memory_mib for sizes in good], axis=0) * rng.lognormal(0, 0.5, count)
+    start_mib = (least_mib + guess / guess.sum() * max(memory_mib - least_mib.sum(), 0)).astype(int)
+    vcpus = np.mean([sizes.vcpus for sizes in good], axis=0) * rng.lognormal(-0.1, 0.35, count)
+    most_mib = np.max([sizes.memory_mib for sizes in good], axis=0)
+    most_vcpus = np.max([sizes.vcpus for sizes in good], axis=0)
+    simulation["memory_mib"] = int(start_mib.sum())
+    for index, vm in enumerate(simulation["vm"].values()):
+        vm["max_vcpus"] = min(int(max(most_vcpus[index] + 2, 8)), simulation["cpus"])
+        vm["vcpus"] = min(max(round(vcpus[index]), 1), vm["max_vcpus"])
+        vm["memory_mib"] = int(start_mib[index])
+        vm["max_memory_mib"] = int(max(2 * most_mib[index], start_mib[index], 4096))
+
+
+def _moments(simulation: Table, scenario: Scenario) -> list[Moment]:
+    world = World(Profile.model_validate({"simulation": simulation}))
+    every = 1 if scenario == "traces" else STEPS // len(world.phases)
+    return [world.moment(step * INTERVAL_S, INTERVAL_S) for step in range(0, STEPS, every)]
+
+
+def _good_sizes(moment: Moment, cached_share: Floats) -> Sizes:
+    work, cpu_use = moment.workloads, moment.unhindered.cpu_use
+    abrupt = np.isin(work.curves, ("cliff", "two-tier"))
+    cache_mib = work["working_set_mib"] * np.where(abrupt, 1.02, cached_share)
+    memory_mib = work["used_memory_mib"] + np.where(work["reads_floor"] < 1, cache_mib, 0)
+    vcpus = np.ceil(cpu_use / 0.65)
+    weight = np.maximum(256 * cpu_use / (vcpus if moment.weight_per_vcpu else 1), 1)
+    least_mib = np.maximum(1.15 * work["used_memory_mib"], 512)
+    return Sizes(np.maximum(memory_mib, least_mib), np.maximum(vcpus, 1), weight)
+
+
+def _responses_ms(moments: list[Moment], sizes: list[Sizes]) -> Floats:
+    pairs = zip(moments, sizes, strict=True)
+    return 1000 * np.array([moment.run(each).outcome.response_s for moment, each in pairs])
