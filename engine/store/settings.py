@@ -1,11 +1,18 @@
 """The profile's [history] and [metrics] tables."""
 
-from engine.settings import Section
+from ipaddress import IPv4Address
+
+from pydantic import Field, IPvAnyAddress
+
+from engine.settings import Seconds, Section
 
 
 class HistorySettings(Section):
-    pass
+    enabled: bool = True
+    keep_s: Seconds = Field(35 * 86400.0, alias="keep")
+    max_size_mib: int = Field(256, ge=1)
 
 
 class MetricsSettings(Section):
-    pass
+    address: IPvAnyAddress = IPv4Address("127.0.0.1")
+    port: int = Field(9793, ge=1, le=65535)

@@ -1,0 +1,1 @@
+"""Ways to reach a running controller: its Unix socket and its Prometheus endpoint."""

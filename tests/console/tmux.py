@@ -1,0 +1,77 @@
+"""A real tmux server of our own, with one shell in it."""
+
+import os
+import shlex
+import subprocess
+import sys
+import time
+import uuid
+from pathlib import Path
+
+DEADLINE_S = 60
+VCONF = [sys.executable, "-m", "vconf_tui"]
+
+
+def wait_for(condition, describe=lambda: ""):
+    deadline = time.monotonic() + DEADLINE_S
+    while not (result := condition()):
+        assert time.monotonic() < deadline, f"timed out\n{describe()}"
+        time.sleep(0.05)
+    return result
+
+
+def children(pid):
+    return [int(each) for each in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+
+
+class Tmux:
+    def __init__(self, width, height):
+        self.command = ["tmux", "-u", "-L", f"vconf-{uuid.uuid4().hex[:8]}", "-f", os.devnull]
+        self("new-session", "-d", "-x", width, "-y", height, "env LANG=C.UTF-8 PS1='$ ' sh")
+        self("set", "-g", "status", "off")
+        self.resize(width, height)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        subprocess.run([*self.command, "kill-server"], capture_output=True)
+
+    def __call__(self, *arguments):
+        words = [*self.command, *map(str, arguments)]
+        return subprocess.run(words, capture_output=True, check=True, encoding="utf-8").stdout
+
+    def ask(self, variable):
+        return self("display-message", "-p", f"#{{{variable}}}").strip()
+
+    def resize(self, width, height):
+        self("resize-window", "-x", width, "-y", height)
+
+    def press(self, *keys):
+        self("send-keys", *keys)
+
+    def launch(self, *arguments, env=""):
+        """Returns the process id, once the panes show."""
+        self.press(
+            f"clear; {env} {shlex.join([*VCONF, *map(str, arguments)])}; echo end=$?", "Enter"
+        )
+        self.expect("q quit")
+        return children(int(self.ask("pane_pid")))[0]
+
+    def screen(self, colours=False):
+        return self("capture-pane", "-p", *["-e", "-N"] * colours)
+
+    def expect(self, *texts):
+        """The screen, once it shows all of these."""
+
+        def showing():
+            screen = self.screen()
+            return screen if all(text in screen for text in texts) else None
+
+        return wait_for(showing, lambda: f"wanted {texts} in\n{self.screen()}")
+
+
+def cpu_seconds(pid):
+    """Of all the process's threads, without its children."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

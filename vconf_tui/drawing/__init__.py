@@ -1,0 +1,1 @@
+"""Text, colours and charts, as plain data that any pane can use."""

@@ -1,0 +1,1 @@
+"""Screens: which panes show, and what the keys do."""
