@@ -8,6 +8,7 @@ import tomli
 from pydantic import Field, PrivateAttr, ValidationError
 from pydantic_core import ErrorDetails
 
+from engine.agents.paper.settings import PaperSettings
 from engine.errors import InputError
 from engine.hosts.settings import HostSettings
 from engine.modes import Mode
@@ -48,6 +49,7 @@ class Profile(Section):
     history: HistorySettings = Field(default_factory=HistorySettings)
     metrics: MetricsSettings | None = None
     simulation: SimulationSettings | None = None
+    paper: PaperSettings = Field(default_factory=PaperSettings)
 
     _path: Path | None = PrivateAttr(None)
 
