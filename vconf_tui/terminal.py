@@ -55,6 +55,13 @@ class SturdyDriver(LinuxDriver):
             except OSError:
                 break
 
+    def _get_terminal_size(self) -> tuple[int, int]:
+        """Textual prefers $COLUMNS, which no resize updates. A serial line has no size."""
+        with suppress(OSError):
+            if all(size := os.get_terminal_size(self.fileno)):
+                return size.columns, size.lines
+        return super()._get_terminal_size()
+
     def _write_out(self) -> None:
         terminal = 1 if os.isatty(1) else 2
         while (text := self.backlog.get()) is not None:

@@ -35,7 +35,8 @@ class _Request(BaseModel):
 
 @cache
 def _adapter(kind: type) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+    # A bare dataclass takes no config, and by default NaN becomes a null that is not read back.
+    return TypeAdapter(kind | None, config=ConfigDict(ser_json_inf_nan="constants"))
 
 
 def encode(message: object) -> bytes:
@@ -46,7 +47,9 @@ def encode(message: object) -> bytes:
 
 def decode(kind: type[T], line: bytes) -> T:
     """Raises ValueError."""
-    message: T = _adapter(kind).validate_json(line)  # type: ignore[arg-type]
+    message = _adapter(kind).validate_json(line)  # type: ignore[arg-type]
+    if not isinstance(message, kind):
+        raise ValueError(f"expected a {kind.__name__}")
     return message
 
 

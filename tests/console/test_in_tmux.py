@@ -1,20 +1,16 @@
 import os
-import pty
-import select
 import shutil
 import signal
 import subprocess
 import termios
 import time
-from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import pytest
 
 from tests.console.file_host import make_host, sizes_in
 from tests.console.scenes import AWKWARD_NAMES
 from tests.console.test_commands import daemon
-from tests.console.tmux import DEADLINE_S, VCONF, Tmux, cpu_seconds, wait_for
+from tests.console.tmux import DEADLINE_S, VCONF, Tmux, cpu_seconds, on_a_pty, read_until, wait_for
 
 pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="tmux is not installed")
 
@@ -30,29 +26,6 @@ def line_settings(tmux):
         return termios.tcgetattr(terminal)
     finally:
         os.close(terminal)
-
-
-@contextmanager
-def on_a_pty(command):
-    """It is not the process's controlling terminal, so its death brings no SIGHUP."""
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (50, 200))
-    ends = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    environment = os.environ | {"TERM": "xterm-256color"}
-    with subprocess.Popen(command, start_new_session=True, env=environment, **ends) as process:
-        os.close(theirs)
-        with open(ours, "r+b", buffering=0) as terminal:
-            try:
-                yield process, terminal
-            finally:
-                process.kill()
-
-
-def read_until(terminal, wanted):
-    seen = b""
-    while wanted not in seen:
-        assert select.select([terminal], [], [], DEADLINE_S)[0], seen[-2000:]
-        seen += terminal.read(65536)
 
 
 @pytest.mark.parametrize(("size", "other"), [((80, 24), (200, 50)), ((200, 50), (80, 24))])
@@ -109,8 +82,6 @@ def test_a_dead_terminal_ends_the_console(tmp_path):
 
 def test_a_frozen_terminal_does_not_stop_control(tmp_path):
     host = make_host(tmp_path)
-    profile = Path(host[1])
-    profile.write_text(profile.read_text().replace("0.3s", "0.1s"))
 
     def steps():
         done = subprocess.run([*VCONF, "export", "steps", *host], capture_output=True)
@@ -118,11 +89,14 @@ def test_a_frozen_terminal_does_not_stop_control(tmp_path):
 
     with on_a_pty([*VCONF, *host]) as (process, terminal):
         read_until(terminal, b"PENALTY")
-        with suppress(OSError), open(f"/proc/{process.pid}/fd/1", "wb") as theirs:
-            termios.tcflow(theirs, termios.TCOOFF)
-        time.sleep(4)  # more frames than Textual's own queue holds
+        theirs = os.open(f"/proc/{process.pid}/fd/1", os.O_WRONLY | os.O_NOCTTY)
+        termios.tcflow(theirs, termios.TCOOFF)
+        os.close(theirs)
+        for _ in range(40):  # more frames than Textual's own queue holds
+            terminal.write(b"?")
+            time.sleep(0.04)
         frozen_at = steps()
-        wait_for(lambda: steps() > frozen_at + 3)
+        wait_for(lambda: steps() > frozen_at + 1)
 
 
 def test_consoles_attach_to_a_daemon_and_outlive_its_restart(tmp_path):

@@ -1,14 +1,18 @@
-"""A real tmux server of our own, with one shell in it."""
+"""Real terminals: a tmux server of our own with one shell in it, or a bare pty."""
 
 import os
+import pty
+import select
 import shlex
 import subprocess
 import sys
+import termios
 import time
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
-DEADLINE_S = 60
+DEADLINE_S = 30
 VCONF = [sys.executable, "-m", "vconf_tui"]
 
 
@@ -75,3 +79,26 @@ def cpu_seconds(pid):
     """Of all the process's threads, without its children."""
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+@contextmanager
+def on_a_pty(command):
+    """It is not the process's controlling terminal, so its death brings no SIGHUP."""
+    ours, theirs = pty.openpty()
+    termios.tcsetwinsize(theirs, (50, 200))
+    ends = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    environment = os.environ | {"TERM": "xterm-256color"}
+    with subprocess.Popen(command, start_new_session=True, env=environment, **ends) as process:
+        os.close(theirs)
+        with os.fdopen(ours, "r+b", buffering=0) as terminal:
+            try:
+                yield process, terminal
+            finally:
+                process.kill()
+
+
+def read_until(terminal, wanted):
+    seen = b""
+    while wanted not in seen:
+        assert select.select([terminal], [], [], DEADLINE_S)[0], seen[-2000:]
+        seen += terminal.read(65536)

@@ -131,10 +131,12 @@ def report(
     json: JsonOption = False,
 ) -> None:
     """Each VM's SLA attainment, kWh and a right-sizing hint."""
-    from engine.remote.protocol import encode
+    from dataclasses import asdict
+    from json import dumps
+
     from engine.store.report import make_report
     from vconf_tui.printouts import report_text
 
     with _stored(profile, state_dir, file, since, until) as (history, period, settings):
         made = make_report(history, period, settings)
-        print(encode(made).decode().rstrip() if json else report_text(made, history.virtual_clock))
+        print(dumps(asdict(made)) if json else report_text(made, history.virtual_clock))
