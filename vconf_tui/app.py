@@ -30,7 +30,9 @@ class Console(App[None], inherit_bindings=False):
         width: 60; max-width: 100%; margin-top: 2; background: $background;
     }
     CommandPalette #--input, CommandPalette #--input.--list-visible { border: round $primary; }
-    CommandPalette CommandInput, CommandPalette CommandInput:focus { height: 1; padding: 0 1; }
+    CommandPalette CommandInput, CommandPalette CommandInput:focus {
+        border: none; height: 1; padding: 0 1;
+    }
     CommandPalette CommandList { border: round $primary; scrollbar-size-vertical: 0; }
     """
     BINDINGS: ClassVar[list[BindingType]] = [Binding("ctrl+c", "quit", priority=True)]

@@ -1,7 +1,9 @@
 """Runs a command's coroutine: signals end it cleanly, and messages go to stderr."""
 
 import logging
+import os
 import signal
+import sys
 from collections.abc import Awaitable, Callable
 
 import anyio
@@ -21,6 +23,14 @@ def log_to_stderr() -> logging.Handler:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     return handler
+
+
+async def print_patiently(text: str) -> None:
+    """A reader that has stopped reading holds up the caller, but no signal and no socket."""
+    data = f"{text}\n".encode(sys.stdout.encoding, "backslashreplace")
+    while data:
+        written = await anyio.to_thread.run_sync(os.write, 1, data, abandon_on_cancel=True)
+        data = data[written:]
 
 
 def run_until_signal(

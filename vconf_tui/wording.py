@@ -36,6 +36,10 @@ def duration(seconds: float) -> str:
     return f"{minutes}m" + (f"{rest:02}s" if rest else "") if minutes else f"{rest}s"
 
 
+def ago(seconds: float) -> str:
+    return "just now" if seconds < 1 else f"{duration(seconds)} ago"
+
+
 def clock(time_s: float, virtual: bool, *, date: bool = False) -> str:
     """Local time or, on a virtual clock, the time since its start."""
     if not virtual and 0 <= time_s < 1e11:

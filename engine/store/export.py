@@ -44,7 +44,7 @@ class Export:
         writer = csv.writer(out, lineterminator="\n")
         writer.writerow(self._names)
         for row in self._rows():
-            writer.writerow([_as_text(cell) if type(cell) is str else cell for cell in row])
+            writer.writerow(map(_cell, row))
 
     def write_json(self, out: TextIO) -> None:
         """An array with one object on each line."""
@@ -78,6 +78,12 @@ def _iso_time(time_s: float) -> str | None:
     if not 0 <= time_s < 1e11:
         return None
     return datetime.fromtimestamp(time_s, UTC).astimezone().isoformat(timespec="seconds")
+
+
+def _cell(value: object) -> object:
+    if type(value) is float:
+        return round(value, 4)
+    return _as_text(value) if type(value) is str else value
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,6 @@
 """Writes history. It never raises: control goes on without it."""
 
 import logging
-import os
 import sqlite3
 import time
 import zlib
@@ -42,6 +41,7 @@ class HistoryWriter:
         self._db: sqlite3.Connection | None = None
         self._shift_s: float | None = None
         self._retry_at_s = 0.0
+        self._starting_afresh = False
 
     def record_step(self, report: StepReport) -> None:
         snapshot = report.snapshot
@@ -83,11 +83,13 @@ class HistoryWriter:
             try:
                 self._commit(insert)
             except sqlite3.DatabaseError as error:
-                if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE:
+                damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE
+                if not damaged or self._starting_afresh:  # then the fault is not the file's
                     raise
+                self._starting_afresh = True
                 self._set_aside(str(error))
                 self._commit(insert)
-            self.alert = None
+            self.alert, self._starting_afresh = None, False
         except (sqlite3.Error, OSError, ValueError, OverflowError) as error:
             self.close()
             self._retry_at_s = time.monotonic() + RETRY_S
@@ -108,7 +110,7 @@ class HistoryWriter:
         self._unwritten.clear()
 
     def _open(self) -> sqlite3.Connection:
-        os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
+        self._path.touch(0o600)
         db = self._db = sqlite3.connect(self._path, timeout=0.2)
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > VERSION:

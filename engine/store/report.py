@@ -53,6 +53,7 @@ class _Band(NamedTuple):
     late_and_full_s: float
     joules: float | None
     peak_used_mib: float | None
+    late_at_mib: int | None  # the most memory at which it was late with vCPUs to spare
     last_step: int
 
 
@@ -61,12 +62,13 @@ SELECT vm, CAST(cpu_use * 10 + 0.99 AS INTEGER) / 10.0, total(span_s),
     total(span_s * (samples.late IS NOT NULL)), total(span_s * samples.late),
     total(span_s * (samples.late AND cpu_use >= 0.85 * vcpus)),
     total(span_s * (samples.late AND used_memory_mib >= 0.9 * memory_mib)),
-    sum(span_s * samples.watts), max(used_memory_mib), max(step)
+    sum(span_s * samples.watts), max(used_memory_mib),
+    max(memory_mib * (samples.late AND cpu_use < 0.85 * vcpus)), max(step)
 FROM steps JOIN samples USING (step)
 WHERE step BETWEEN ? AND ? AND role = 'guest' GROUP BY 1, 2 ORDER BY 1, 2
 """
 _TOTALS = """
-SELECT min(time_s - span_s), max(time_s), max(simulated), min(calibrated),
+SELECT min(time_s - span_s), max(time_s), max(simulated), avg(calibrated) >= 0.95,
     sum(span_s * watts), sum(span_s * idle_watts)
 FROM steps WHERE step BETWEEN ? AND ?
 """
@@ -97,7 +99,8 @@ def _vm_report(history: History, bands: Sequence[_Band], profile: Profile) -> Vm
     elif sla_percent is not None and sla_percent < GOOD_ATTAINMENT_PERCENT:
         hint = _why_late(bands, late_s)
     else:
-        floor_mib = profile.settings_for(name).min_memory_mib
+        too_little_mib = max(band.late_at_mib or 0 for band in bands)
+        floor_mib = max(profile.settings_for(name).min_memory_mib, too_little_mib + 1)
         hints = _vcpu_hint(vcpus, p95_cpus), _memory_hint(memory_mib, peak_mib, floor_mib)
         hint = "; ".join(filter(None, hints)) or "right-sized"
     kwh = sum(joules) / JOULES_PER_KWH if joules else None
@@ -137,5 +140,6 @@ def _memory_hint(memory_mib: int, peak_mib: float | None, floor_mib: int) -> str
         return "memory use unknown"
     needed_mib = max(MEMORY_HEADROOM * peak_mib, memory_mib / 2, floor_mib)
     wanted = MEMORY_GRAIN_MIB * math.ceil(needed_mib / MEMORY_GRAIN_MIB)
-    worth_it = wanted <= 0.75 * memory_mib or peak_mib >= 0.9 * memory_mib
-    return f"memory {memory_mib} -> {wanted} MiB" if worth_it else ""
+    if wanted <= 0.75 * memory_mib:
+        return f"memory {memory_mib} -> {wanted} MiB, unless it needs the cache"
+    return f"memory {memory_mib} -> {wanted} MiB" if peak_mib >= 0.9 * memory_mib else ""

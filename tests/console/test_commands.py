@@ -1,4 +1,5 @@
 import csv
+import fcntl
 import io
 import json
 import os
@@ -7,6 +8,8 @@ import signal
 import socket
 import subprocess
 import sys
+import termios
+import time
 from contextlib import contextmanager
 
 import httpx
@@ -18,13 +21,13 @@ from typer.testing import CliRunner
 from engine.samples import Resource
 from tests.console.file_host import make_host, sizes_in
 from tests.console.scenes import AWKWARD_NAMES
-from tests.console.tmux import DEADLINE_S, VCONF
+from tests.console.tmux import DEADLINE_S, VCONF, wait_for
 from vconf_tui import cli
 from vconf_tui.sizes import parse_size
 
 
 @pytest.fixture
-def vconf(monkeypatch, capsys):
+def vconf(monkeypatch, capfd):
     """Runs the command in this process, and gives its status, stdout and stderr."""
 
     def call(*arguments):
@@ -32,7 +35,7 @@ def vconf(monkeypatch, capsys):
         monkeypatch.setattr("logging.Logger.addHandler", lambda *_: None)
         with pytest.raises(SystemExit) as ending:
             cli.main()
-        return ending.value.code or 0, *capsys.readouterr()
+        return ending.value.code or 0, *capfd.readouterr()
 
     return call
 
@@ -153,6 +156,19 @@ def test_a_daemon_takes_commands_serves_metrics_and_stops_at_sigterm(vconf, tmp_
         process.send_signal(signal.SIGTERM)
         assert process.wait(DEADLINE_S) == 0
     assert not list(tmp_path.rglob("*.sock"))
+
+
+def test_sigterm_ends_a_run_whose_reader_has_stalled():
+    with daemon(["--profile", "example-plugin", "--agent", "static"]) as process:
+        pipe_size = fcntl.fcntl(process.stdout, fcntl.F_GETPIPE_SZ)
+
+        def unread():
+            return int.from_bytes(fcntl.ioctl(process.stdout, termios.FIONREAD, bytes(4)), "little")
+
+        wait_for(lambda: unread() > pipe_size * 0.7)
+        time.sleep(0.3)
+        process.terminate()
+        assert process.wait(DEADLINE_S) == 0
 
 
 def test_a_closed_pipe_ends_a_run_quietly(tmp_path):

@@ -41,7 +41,10 @@ def test_time_without_a_controller_and_outside_the_period_is_not_counted(tmp_pat
 def test_hints(tmp_path):
     hints = {
         "right-sized": {"used_memory_mib": 700.0},
-        "vCPUs 8 -> 2; memory 8192 -> 4096 MiB": {"vcpus": 8, "memory_mib": 8192},
+        "vCPUs 8 -> 2; memory 8192 -> 4096 MiB, unless it needs the cache": {
+            "vcpus": 8,
+            "memory_mib": 8192,
+        },
         "vCPUs 2 -> 3; memory 1024 -> 1280 MiB": {"cpu_use": 1.95, "used_memory_mib": 1000.0},
         "memory use unknown": {"used_memory_mib": None},
         "more vCPUs: they were busy while late": {"response_ms": 900.0, "cpu_use": 2.0},
@@ -50,6 +53,12 @@ def test_hints(tmp_path):
     }
     report = reported(tmp_path, minutes(61, *(vm(hint, **how) for hint, how in hints.items())))
     assert {each.name: each.hint for each in report.vms} == {hint: hint for hint in hints}
+
+
+def test_no_hint_goes_back_to_a_size_at_which_the_vm_was_late(tmp_path):
+    steps = minutes(200, vm("db", memory_mib=2400))
+    steps[0] = replace(steps[0], vms=(vm("db", memory_mib=1920, response_ms=900.0),))
+    assert reported(tmp_path, steps).vms[0].hint == "right-sized"
 
 
 def test_minutes_of_history_give_no_hint(tmp_path):

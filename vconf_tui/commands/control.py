@@ -2,6 +2,7 @@
 
 import sys
 from importlib import resources
+from itertools import count
 from pathlib import Path
 from typing import Annotated
 
@@ -91,13 +92,9 @@ def run(
     from engine.snapshot import StepReport
     from engine.step_json import step_line
     from vconf_tui.printouts import step_text
-    from vconf_tui.running import log_to_stderr, run_until_signal
+    from vconf_tui.running import log_to_stderr, print_patiently, run_until_signal
 
     settings = load_profile(profile)
-
-    def print_step(report: StepReport) -> None:
-        if not quiet or any(change.applied or change.refusal for change in report.changes):
-            print(step_line(report) if json else step_text(report), flush=True)
 
     async def work() -> None:
         paced = False
@@ -106,7 +103,12 @@ def run(
                 paced = await host_kind(settings.host, runner) == "simulated"
         options = RunOptions(mode, state_dir, agent, seed, paced, allow_exploration)
         async with open_served(settings, options) as controller:
-            await controller.run(steps, print_step)
+            for _ in count() if steps is None else range(steps):
+                reports: list[StepReport] = []
+                await controller.run(1, reports.append)
+                (report,) = reports
+                if not quiet or any(each.applied or each.refusal for each in report.changes):
+                    await print_patiently(step_line(report) if json else step_text(report))
 
     log_to_stderr()
     run_until_signal(work)

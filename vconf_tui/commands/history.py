@@ -111,7 +111,7 @@ def export(
     format: Annotated[Format, typer.Option(case_sensitive=False)] = Format.CSV,
     json: JsonOption = False,
 ) -> None:
-    """Print history as CSV or JSON: each VM's samples, the changes, or the host's steps."""
+    """Print history as CSV or JSON. The tables are samples (by VM), changes and steps."""
     from engine.store.export import Export
 
     if vm is not None and table is Table.STEPS:

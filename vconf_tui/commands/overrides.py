@@ -73,7 +73,7 @@ def set_size(
     profile: ProfileOption = None,
     state_dir: StateDirOption = None,
 ) -> None:
-    """Change a VM's memory, vCPUs or weight, and pin what was changed."""
+    """Set and pin a VM's memory, vCPUs or weight."""
     from engine.commands import SetSize
     from vconf_tui.sizes import parse_size
 

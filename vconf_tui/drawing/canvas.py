@@ -7,7 +7,7 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
-from vconf_tui.drawing.inks import Ink, styles_of
+from vconf_tui.drawing.inks import FILLED, Ink, styles_of
 from vconf_tui.drawing.lines import Line
 
 Tile = tuple[Region, list[Line]]  # its lines are exactly as wide as the region
@@ -38,9 +38,21 @@ class Canvas(Widget):
         styles = styles_of(self.app.theme)
         strip = Strip([], 0)
         for x, width, line in self._rows[y] if y < len(self._rows) else ():
-            tile = Strip([Segment(text, styles[ink]) for text, ink in line if text], width)
+            tile = Strip([Segment(text, styles[ink]) for text, ink in _runs(line)], width)
             if x == strip.cell_length:
                 strip = Strip.join([strip, tile])
             else:
                 strip = Strip.join([strip.crop(0, x), tile, strip.crop(x + width)])
         return strip.adjust_cell_length(self.size.width, styles[Ink.PLAIN])
+
+
+def _runs(line: Line) -> Line:
+    """Joins spans that look alike: each one costs some 25 bytes of escape codes."""
+    runs: Line = []
+    for text, ink in line:
+        blank = ink not in FILLED and text.isspace()
+        if runs and (runs[-1][1] is ink or (blank and runs[-1][1] not in FILLED)):
+            runs[-1] = runs[-1][0] + text, runs[-1][1]
+        elif text:
+            runs.append((text, ink))
+    return runs

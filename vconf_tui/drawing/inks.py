@@ -60,6 +60,7 @@ _STYLES = {
     Ink.BAD_BADGE: "bold reverse {bad}",
     Ink.ACCENT_BADGE: "bold reverse {accent}",
 }
+FILLED = {ink for ink, style in _STYLES.items() if "reverse" in style}  # their spaces show
 
 
 def _colours(theme_name: str) -> dict[str, str]:
@@ -87,4 +88,8 @@ def textual_theme(name: str) -> Theme:
         background=colours["paper"],
         surface=colours["paper"],
         dark=name == DARK,
+        variables={
+            "block-cursor-blurred-background": colours["accent"],
+            "block-cursor-blurred-foreground": colours["paper"],
+        },
     )

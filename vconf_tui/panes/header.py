@@ -20,7 +20,7 @@ from vconf_tui.drawing.lines import (
 )
 from vconf_tui.readings import Health, health
 from vconf_tui.view import View
-from vconf_tui.wording import clock, counted, duration, figure
+from vconf_tui.wording import ago, clock, counted, duration, figure
 
 _MODE_INKS = {Mode.WATCH: Ink.ACCENT_BADGE, Mode.ADVISE: Ink.WARN_BADGE, Mode.AUTO: Ink.GOOD_BADGE}
 _TEXT_WIDTH = 21  # a gauge's label and figure
@@ -155,7 +155,7 @@ def _agent(snapshot: Snapshot) -> Line:
     elif made is None:
         doing = "holding", Ink.PLAIN
     else:
-        doing = f"last change {duration(snapshot.time_s - made.time_s)} ago", Ink.PLAIN
+        doing = f"last change {ago(snapshot.time_s - made.time_s)}", Ink.PLAIN
     return [_label("Agent"), doing, (f" ({snapshot.agent})", Ink.FAINT)]
 
 

@@ -6,7 +6,7 @@ from engine.snapshot import Snapshot, VmView
 from vconf_tui.drawing.inks import Ink
 from vconf_tui.drawing.lines import Line, fit, framed, key_hints, shorten, text_width, wrap_all
 from vconf_tui.view import View
-from vconf_tui.wording import duration, effect, figure, move, size
+from vconf_tui.wording import ago, duration, effect, figure, move, size
 
 _LABEL_WIDTH = 9
 
@@ -48,7 +48,7 @@ def _past(view: View, rows: int) -> list[Line]:
     return [
         [
             *_fact("" if rank else "Changed", move(change)),
-            (f", {duration(snapshot.time_s - change.time_s)} ago: {change.reason}", Ink.FAINT),
+            (f", {ago(snapshot.time_s - change.time_s)}: {change.reason}", Ink.FAINT),
         ]
         for rank, change in enumerate(made[::-1][: max(rows, 0)])
     ]

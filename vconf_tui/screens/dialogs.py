@@ -97,13 +97,16 @@ class Prompt(Dialog):
         title: str,
         accept: Callable[[str], None],
         preview: Callable[[str], None] = lambda _: None,
+        example: str = "",
     ) -> None:
+        self._example = example
         self.title, self._accept, self._preview = title, accept, preview
         self._text = self._problem = ""
 
     def lines(self) -> list[Line]:
+        example = "" if self._text or self._problem else self._example
         typed = [(self.title, Ink.KEY), (self._text, Ink.STRONG), (" ", Ink.CURSOR)]
-        return [[GAP, *typed, GAP, (self._problem, Ink.BAD)]]
+        return [[GAP, *typed, GAP, (self._problem, Ink.BAD), (example, Ink.FAINT)]]
 
     def hints(self) -> Line:
         return [] if self._problem else [*key_hints(("enter", "done"), ("esc", "cancel")), GAP]

@@ -74,7 +74,7 @@ class ReplayScreen(BrowsingScreen):
             self._show(history.step_at(parse_moment(text, history.now_s(), history.virtual_clock)))
 
         example = "+2:30" if self.view.snapshot.virtual_clock else "03:15"
-        self.ask(Prompt(f"Go to (such as {example}, or 2h for two hours ago): ", go))
+        self.ask(Prompt("Go to: ", go, example=f"{example}, or 2h for two hours ago"))
 
     def action_play(self) -> None:
         self._playing = not self._playing
