@@ -44,7 +44,7 @@ class XenHost(Host):
         runner: Runner,
         info: xl.Info,
         files: Mapping[str, str],
-        clock: Callable[[], float] = steady_time_s,
+        clock: Callable[[], float],
     ) -> None:
         self.identity = machine_identity("xen", files)
         self.label = f"Xen {info.version} on {files.get(HOSTNAME, 'this machine')}"
@@ -154,12 +154,14 @@ def autoballoons(xl_conf: str, xen_command_line: str) -> bool:
 
 
 @asynccontextmanager
-async def open_xen_host(runner: Runner) -> AsyncIterator[XenHost]:
+async def open_xen_host(
+    runner: Runner, clock: Callable[[], float] = steady_time_s
+) -> AsyncIterator[XenHost]:
     read_files = files_command(MACHINE_ID, HOSTNAME, XL_CONF, *OTHER_BALANCERS)
     try:
         info, files = await runner.run_all([("xl", "info"), read_files])
     except CommandError as error:
         raise HostError(f"{error}; vconf needs root in a Xen dom0") from error
-    host = XenHost(runner, xl.parse_info(info), parse_files(files))
+    host = XenHost(runner, xl.parse_info(info), parse_files(files), clock)
     async with in_background(host.xentop.follow):
         yield host
