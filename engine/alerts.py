@@ -56,10 +56,11 @@ class Alerts:
             message = "the host is too small to meet every SLA; VMs are served by priority"
             self._of_step.append(("too-small", None, message))
 
-    def update(self) -> list[Alert]:
+    def update(self, power_problems: tuple[str, ...]) -> list[Alert]:
         """Returns the alerts that have just begun."""
         earlier, self._active = self._active, {}
-        for kind, vm, message in (*self._of_step, *self._of_host(), *self._of_guests()):
+        of_power = [("power", None, "; ".join(power_problems))] if power_problems else []
+        for kind, vm, message in (*self._of_step, *self._of_host(), *self._of_guests(), *of_power):
             since_s = earlier[kind, vm].since_s if (kind, vm) in earlier else self._watcher.now_s
             self._active[kind, vm] = Alert(kind, vm, message, since_s)
         begun = [alert for key, alert in self._active.items() if key not in earlier]

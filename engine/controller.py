@@ -37,6 +37,7 @@ class Services:
 
     estimate_power: Callable[[Observation], PowerEstimate | None] = lambda observation: None
     dump_power: Callable[[], bytes] = bytes
+    power_problems: Callable[[], tuple[str, ...]] = tuple
     probe_problems: Callable[[], Mapping[str, str]] = dict
     on_alert: Callable[[Alert], None] = lambda alert: None
 
@@ -251,7 +252,7 @@ class Controller:
             memory_mib=sample.memory_mib,
             free_memory_mib=sample.free_memory_mib,
             reward=board.reward,
-            power=self._services.estimate_power(observation),
+            power=self._services.estimate_power(observation) if observation.span_s > 0 else None,
             vms=vm_views(guard, board, watcher.ledger.records, self._decision.explanations),
             advice=tuple(self._advice),
             recent_changes=tuple(watcher.recent_changes),
@@ -266,7 +267,7 @@ class Controller:
         self._published = anyio.Event()
 
     def _raise_alerts(self) -> None:
-        for alert in self._alerts.update():
+        for alert in self._alerts.update(self._services.power_problems()):
             self._services.on_alert(alert)
 
     def save(self) -> None:

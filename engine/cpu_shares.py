@@ -8,11 +8,13 @@ Floats = NDArray[np.float64]
 MOST_PIECES = 16
 
 
-def available_cpus(demand: Floats, weight: Floats, cpus: float | Floats) -> Floats:
+def available_cpus(
+    demand: Floats, weight: Floats, cpus: float | Floats, own_weight: Floats | None = None
+) -> Floats:
     """What each VM (last axis) would get if it alone were insatiable.
 
     On 4 CPUs with equal weights, demands of 1 and 9 give 2 and 3. Exact up to 15 VMs, and
-    slightly low beyond.
+    slightly low beyond. With `own_weight`, each VM in turn is also the only one to change weight.
     """
     count = demand.shape[-1]
     order = np.argsort(demand / weight, axis=-1)
@@ -28,6 +30,7 @@ def available_cpus(demand: Floats, weight: Floats, cpus: float | Floats) -> Floa
     left = (cpus - demand_below[..., satisfied])[..., None]
     rivals = (weight_below[..., -1:] - weight_below[..., satisfied])[..., None]
     own = rank[..., None, :] < satisfied[:, None]
-    level = (left + own * demand[..., None, :]) / (rivals + own * weight[..., None, :])
-    available: Floats = weight * level.max(axis=-2)
+    own_weight = weight if own_weight is None else own_weight
+    sharers = rivals - ~own * weight[..., None, :] + own_weight[..., None, :]
+    available: Floats = own_weight * ((left + own * demand[..., None, :]) / sharers).max(axis=-2)
     return available

@@ -9,6 +9,7 @@ Rates = Mapping[Counter, float]
 
 SWAPPING_MIB_PER_S = 0.01  # 0.6 MiB a minute; idle guests fault a few old pages back in
 SATURATED_SHARE = 0.9
+ROUNDING_PER_S = 1e-6
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +57,9 @@ def rates_between(before: Rates, after: Rates, span_s: float) -> Rates:
     if span_s <= 0:
         return {}
     rates = {key: (value - before[key]) / span_s for key, value in after.items() if key in before}
-    return {} if any(rate < 0 for rate in rates.values()) else rates
+    if any(rate < -ROUNDING_PER_S for rate in rates.values()):
+        return {}
+    return {key: max(rate, 0.0) for key, rate in rates.items()}
 
 
 def observe(before: HostSample, after: HostSample) -> Observation:

@@ -9,7 +9,7 @@ import anyio
 import numpy as np
 
 from engine.agents.interface import Agent
-from engine.agents.registry import agent_factory
+from engine.agents.registry import AgentFactory, agent_factory
 from engine.agents.static import StaticAgent
 from engine.alerts import run_on_alert
 from engine.controller import Controller, Services
@@ -20,7 +20,7 @@ from engine.hosts.interface import Host
 from engine.hosts.runner import Runner, open_runner
 from engine.modes import Mode
 from engine.observation import Observation
-from engine.power.monitor import open_power
+from engine.power.monitor import StoredPowerError, open_power
 from engine.probes.collector import open_probes
 from engine.profile import Profile
 from engine.samples import HostSample
@@ -45,9 +45,12 @@ class RunOptions:
 
 
 @asynccontextmanager
-async def open_controller(profile: Profile, options: RunOptions) -> AsyncIterator[Controller]:
+async def open_controller(
+    profile: Profile, options: RunOptions, make_agent: AgentFactory | None = None
+) -> AsyncIterator[Controller]:
+    """`make_agent` stands in for an agent that has no place in the registry."""
     agent_name = options.agent or profile.agent
-    make_agent = agent_factory(agent_name)
+    make_agent = make_agent or agent_factory(agent_name)
     async with _plain_errors(), AsyncExitStack() as stack:
         profile, runner, host = await _reach(stack, profile, options.seed)
         agent = make_agent(profile, np.random.default_rng(options.seed))
@@ -132,8 +135,12 @@ async def _watch(
     stack: AsyncExitStack, profile: Profile, runner: Runner, host: Host, store: StateStore
 ) -> tuple[Watcher, Services]:
     probes = await stack.enter_async_context(open_probes(profile))
-    stored_power = store.items.get("power") or None
-    power = await stack.enter_async_context(open_power(profile.power, runner, stored_power))
+    try:
+        stored = store.items.get("power") or None
+        power = await stack.enter_async_context(open_power(profile.power, runner, stored))
+    except StoredPowerError:
+        store.keep_damaged_item("power")
+        power = await stack.enter_async_context(open_power(profile.power, runner, None))
     alert_sender, alert_receiver = anyio.create_memory_object_stream[Alert](WAITING_ALERTS)
 
     async def deliver_alerts() -> None:
@@ -160,7 +167,7 @@ async def _watch(
     watcher = Watcher(profile, host, store, annotate, on_span)
     await probes.settle(PROBE_WAIT_S)
     await watcher.start()
-    return watcher, Services(power.estimate, power.dump, probes.problems, on_alert)
+    return watcher, Services(power.estimate, power.dump, power.problems, probes.problems, on_alert)
 
 
 @asynccontextmanager

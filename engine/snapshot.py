@@ -31,11 +31,13 @@ class VmView:
     pins: Mapping[Resource, Pin] = field(default_factory=dict)
     pending: Mapping[Resource, int] = field(default_factory=dict)  # requested, not yet confirmed
     explanation: Explanation | None = None
+    cpu_wait: float | None = None  # in CPUs
+    disk_iops: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Alert:
-    kind: str  # sla, probe, stuck, reports, gone, too-small, profile, unreadable, host or store
+    kind: str  # docs/safety.md lists them
     vm: str | None
     message: str
     since_s: float

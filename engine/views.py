@@ -51,7 +51,7 @@ def _view(
                 notes[limit.reason] = None
             elif limit.notable and resource not in fixed:
                 notes[limit.reason] = None
-    sample = vm.sample
+    sample, reads = vm.sample, vm.rates.get(Counter.DISK_READS)
     return VmView(
         name=sample.name,
         role=sample.role,
@@ -72,4 +72,6 @@ def _view(
         pins=dict(record.pins),
         pending={each: ask.value for each, ask in record.requests.items() if not ask.overdue},
         explanation=explanation,
+        cpu_wait=vm.rates.get(Counter.CPU_WAIT),
+        disk_iops=None if reads is None else reads + vm.rates.get(Counter.DISK_WRITES, 0.0),
     )

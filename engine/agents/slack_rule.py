@@ -17,6 +17,7 @@ class Tuning:
     memory_step: float = 0.25  # of the VM's size, and at least 256 MiB
     busy_share: float = 0.7  # of its vCPUs: above this, CPU is the bottleneck
     idle_share: float = 0.4  # a vCPU is taken if the rest stay under this
+    many_reads: float = 1.0  # for each request: above this, memory is a likely bottleneck
     blocked_steps: int = 10  # after a cut had to be undone
 
 
@@ -25,7 +26,7 @@ class SlackRule(Agent):
         self._tuning = tuning or Tuning()
         self._step = 0
         self._served: dict[str, tuple[Resource, float]] = {}  # with the slack it had then
-        self._cut: dict[str, tuple[Resource, int]] = {}  # with the size it had then
+        self._cut: dict[str, tuple[Resource, int, float]] = {}  # with its size and slack then
         self._blocked_until: dict[tuple[str, Resource], int] = {}
 
     def decide(self, situation: Situation) -> Decision:
@@ -40,8 +41,8 @@ class SlackRule(Agent):
         short_mib = -situation.spendable_mib
 
         for guest in (each for each in situation.guests if slack[each.name] < tuning.late_slack):
-            if guest.name in cut:
-                (resource, value), reason = cut[guest.name], "late after a cut: undone"
+            if guest.name in cut and slack[guest.name] < cut[guest.name][2] - 0.1:
+                (resource, value), reason = cut[guest.name][:2], "late after a cut: undone"
                 self._blocked_until[guest.name, resource] = self._step + tuning.blocked_steps
             elif grant := self._grant(guest, host_full, served.get(guest.name)):
                 (resource, value), reason = grant, "late: more of its likely bottleneck"
@@ -55,11 +56,19 @@ class SlackRule(Agent):
             elif value != guest.sample.size(resource):
                 proposals.append(Proposal(guest.name, resource, value, reason))
 
-        for guest in sorted(situation.guests, key=lambda each: -slack[each.name]):
+        def spare(guest: Guest) -> float:
+            return slack[guest.name] + 2 * (not self._reads_much(guest))
+
+        for guest in sorted(situation.guests, key=spare, reverse=True):
             wanted_mib = short_mib if memory else 0
-            if slack[guest.name] > tuning.donor_slack and (gift := self._gift(guest, wanted_mib)):
+            busy = guest.name in self._served or any(each.vm == guest.name for each in proposals)
+            if not busy and guest.name not in memory and (gift := self._gift(guest, wanted_mib)):
                 resource, value = gift
-                self._cut[guest.name] = (resource, guest.sample.size(resource) or 0)
+                self._cut[guest.name] = (
+                    resource,
+                    guest.sample.size(resource) or 0,
+                    slack[guest.name],
+                )
                 if resource is Resource.MEMORY:
                     memory[guest.name] = (value, "has slack")
                     short_mib -= guest.sample.memory_mib - value
@@ -72,11 +81,13 @@ class SlackRule(Agent):
         self, guest: Guest, host_full: bool, last: tuple[Resource, float] | None
     ) -> tuple[Resource, int] | None:
         sample, rates = guest.sample, guest.observation.rates
-        use = rates.get(Counter.CPU, 0.0)
-        reading = rates.get(Counter.DISK_READS, 1e9) > 0.3 * (guest.standing.throughput or 0.0)
+        busy = rates.get(Counter.CPU, 0.0) / max(sample.vcpus, 1)
+        reading = self._reads_much(guest)
         likelihood = {
-            Resource.VCPUS: use / max(sample.vcpus, 1) / self._tuning.busy_share,
-            Resource.MEMORY: 9.0 if guest.observation.swapping else 1.0 if reading else 0.3,
+            Resource.VCPUS: busy / self._tuning.busy_share
+            if busy > self._tuning.idle_share
+            else 0.0,
+            Resource.MEMORY: 9.0 if guest.observation.swapping else 1.0 if reading else 0.0,
             Resource.WEIGHT: 1.1 if host_full else 0.0,
         }
         if last and _slack(guest) <= last[1]:
@@ -100,12 +111,19 @@ class SlackRule(Agent):
             Resource.VCPUS: sample.vcpus - (use < self._tuning.idle_share * (sample.vcpus - 1)),
             Resource.WEIGHT: max((sample.weight or 0) // 2, 256) if _slack(guest) > 0.5 else 65535,
         }
+        if _slack(guest) <= self._tuning.donor_slack:
+            # Even a late VM can give memory that it does not read through.
+            offers = {} if self._reads_much(guest) else {Resource.MEMORY: offers[Resource.MEMORY]}
         for resource, offer in offers.items():
             value = guest.clamp(resource, offer)
             free = self._blocked_until.get((guest.name, resource), 0) < self._step
             if free and value < (sample.size(resource) or 0):
                 return resource, value
         return None
+
+    def _reads_much(self, guest: Guest) -> bool:
+        reads_per_s = guest.observation.rates.get(Counter.DISK_READS, 1e9)
+        return reads_per_s > self._tuning.many_reads * (guest.standing.throughput or 100.0)
 
     def _memory_step_mib(self, guest: Guest) -> int:
         return max(int(self._tuning.memory_step * guest.sample.memory_mib), 256)

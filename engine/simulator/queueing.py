@@ -111,7 +111,11 @@ def solve(
     waiting = np.maximum(demand - cpu_use, 0) * (capacity < runnable)
     waiting += cpu_use * (delay + service_s / cpu_s - 1)
     return Outcome(
-        throughput, response_s, cpu_use, np.minimum(waiting, runnable - cpu_use), dom0_cpu_use
+        throughput,
+        response_s,
+        cpu_use,
+        np.minimum(waiting, runnable - cpu_use).clip(0),
+        dom0_cpu_use,
     )
 
 

@@ -1,0 +1,1 @@
+"""The default agent. docs/agent.md explains how its parts fit together."""

@@ -1,0 +1,162 @@
+"""The default agent: learn from the interval, value every VM's options, choose them together."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from engine.agents.interface import Agent, Decision, Situation
+from engine.agents.memory_market import settle_memory
+from engine.agents.vconf.knowledge import Knowledge
+from engine.agents.vconf.memory_search import candidate_sizes, pack, unit_mib
+from engine.agents.vconf.networks import Networks, load_networks
+from engine.agents.vconf.pool_plan import PoolPlan, pool_signals
+from engine.agents.vconf.reading import read
+from engine.agents.vconf.reasons import alternatives, reason, reason_to_hold
+from engine.agents.vconf.tuning import Tuning
+from engine.agents.vconf.valuation import Member
+from engine.changes import Effect, Explanation, Proposal
+from engine.profile import Profile
+from engine.samples import Counter, Resource
+from engine.shipped import shipped_folder
+
+FORGET_AFTER_STEPS = 20_000
+TOO_SMALL_AFTER_STEPS = 5
+LATENCY_FADE = 1.01
+
+
+@dataclass(slots=True)
+class Learned:
+    format: int = 1
+    best_io_latency_s: float = 1.0
+    vms: dict[str, Knowledge] = field(default_factory=dict)
+
+
+_LEARNED = TypeAdapter(Learned)
+
+
+class VconfAgent(Agent):
+    def __init__(
+        self, profile: Profile, tuning: Tuning | None = None, networks: Networks | None = None
+    ) -> None:
+        self._profile, self._tuning = profile, tuning or Tuning()
+        self._networks = networks or load_networks(profile.models or shipped_folder("models"))
+        self._learned = Learned()
+        self._places: dict[str, tuple[PoolPlan, int]] = {}
+
+    def decide(self, situation: Situation) -> Decision:
+        members = self._learn(situation)
+        if not members:
+            return Decision()
+        unit = unit_mib(members)
+        places = self._places = self._plan_pools(members, situation, unit)
+        options = {name: plan.memory[index] for name, (plan, index) in places.items()}
+        chosen = dict(
+            zip(options, pack(list(options.values()), situation.spendable_mib, unit), strict=True)
+        )
+        targets = {name: (options[name].sizes_mib[option], "") for name, option in chosen.items()}
+        guests = [member.guest for member in members]
+        memory = {
+            each.vm: each.value for each in settle_memory(guests, targets, situation.spendable_mib)
+        }
+
+        risks = {name: plan.cpu_options.appraisal.risk[0, i] for name, (plan, i) in places.items()}
+        members.sort(key=lambda member: -member.importance * risks[member.guest.name])
+        needy = members[0].guest.name if risks[members[0].guest.name] > 0.15 else None
+        too_small = self._too_small(members, situation)
+        proposals: list[Proposal] = []
+        explanations = {}
+        for member in members:
+            name, known = member.guest.name, member.knowledge
+            plan, index = places[name]
+            sizes = {
+                Resource.MEMORY: memory.get(name, member.guest.sample.memory_mib),
+                Resource.VCPUS: int(plan.vcpus[index]),
+                Resource.WEIGHT: int(plan.weight[index]),
+            }
+            known.intended = {
+                resource: size
+                for resource, size in sizes.items()
+                if size != (member.guest.sample.size(resource) or size)
+            }
+            effect = known.intended_effect = plan.effect(index, sizes[Resource.MEMORY])
+            own = [
+                Proposal(name, resource, size, reason(member, resource, size, needy), effect)
+                for resource, size in known.intended.items()
+            ]
+            proposals += own
+            summary = "; ".join(each.reason for each in own)
+            explanations[name] = Explanation(
+                summary or reason_to_hold(member, risks[name], too_small),
+                alternatives(plan.valuer, index, plan.cpu_options, options[name]),
+                known.predicted,
+                known.actual,
+            )
+        return Decision(tuple(proposals), explanations, too_small)
+
+    def predict(self, vm: str, resource: Resource, value: int) -> Effect | None:
+        plan, index = self._places.get(vm, (None, 0))
+        return plan.predict(index, resource, value) if plan else None
+
+    def dump(self) -> bytes:
+        return _LEARNED.dump_json(self._learned)
+
+    def load(self, learned: bytes) -> None:
+        self._learned = _LEARNED.validate_json(learned)
+
+    def _learn(self, situation: Situation) -> list[Member]:
+        """The guests whose interval can be judged."""
+        vms = self._learned.vms
+        for name, known in list(vms.items()):
+            known.absent_steps += 1
+            if known.absent_steps > FORGET_AFTER_STEPS:
+                del vms[name]
+        guests = [each for each in situation.guests if Counter.CPU in each.observation.rates]
+        lowest = min((guest.standing.priority for guest in guests), default=1.0)
+        members = []
+        for guest in guests:
+            known = vms.setdefault(guest.name, Knowledge(max(guest.sample.memory_mib, 128)))
+            if known.absent_steps > 1:
+                known.last = None
+            known.absent_steps = 0
+            reading = read(guest)
+            known.learn(guest, reading, situation.observation.span_s, self._tuning)
+            importance = min((guest.standing.priority / lowest) ** 2, 1000)
+            members.append(Member(guest, reading, known, importance))
+        return members
+
+    def _plan_pools(
+        self, members: list[Member], situation: Situation, unit: int
+    ) -> dict[str, tuple[PoolPlan, int]]:
+        learned, observation = self._learned, situation.observation
+        pools = defaultdict(list)
+        for member in members:
+            pools[member.guest.sample.cpu_pool].append(member)
+        places = {}
+        learned.best_io_latency_s *= LATENCY_FADE
+        for pool in pools.values():
+            signals = pool_signals(pool, observation, learned.best_io_latency_s)
+            learned.best_io_latency_s = min(learned.best_io_latency_s, signals.io_latency_s.item())
+            signals = replace(signals, best_io_latency_s=np.array([learned.best_io_latency_s]))
+            sizes = [
+                candidate_sizes(
+                    each, self._profile.settings_for(each.guest.name).min_memory_mib, unit
+                )
+                for each in pool
+            ]
+            plan = PoolPlan(self._networks, signals, pool, sizes, observation, self._tuning)
+            places |= {member.guest.name: (plan, index) for index, member in enumerate(pool)}
+        return places
+
+    def _too_small(self, members: list[Member], situation: Situation) -> bool:
+        """Somebody has stayed late although the CPUs or the memory are all in use."""
+        lasting = [each for each in members if each.knowledge.late_steps >= TOO_SMALL_AFTER_STEPS]
+        for member in lasting:
+            plan, index = self._places[member.guest.name]
+            signals = plan.valuer.signals
+            short_of_cpu = signals.cpu_use.sum() > 0.85 * signals.cpus.item()
+            wants_memory = plan.memory[index].value.max() > 0.05 and situation.spendable_mib < 128
+            if short_of_cpu or wants_memory:
+                return True
+        return False

@@ -1,0 +1,136 @@
+"""The best vCPUs and weights for the VMs of one pool, chosen together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from engine.agents.vconf.signals import Move
+from engine.agents.vconf.valuation import Appraisal, Member, Valuer
+from engine.cpu_shares import Floats
+from engine.samples import Resource, WeightScale
+
+WEIGHT_FACTORS = np.array([1, 0.5, 2, 4])
+LIGHTEST, HEAVIEST = 0.25, 8  # times the default weight
+ROUNDS = 3
+ROWS_FOR_EXACT_TRIALS = 900
+TABOO_COST = 2.0
+
+
+@dataclass(frozen=True, slots=True)
+class CpuOptions:
+    """Each VM's options, on the first axis, as weighed with its neighbours holding still."""
+
+    vcpus: Floats
+    weight: Floats
+    appraisal: Appraisal
+
+
+class CpuSearch:
+    def __init__(
+        self, valuer: Valuer, scale: WeightScale, log_io: Floats, move_cost: float
+    ) -> None:
+        """`log_io` is how each VM's I/O will change by itself, as its cache warms."""
+        self._valuer, self._scale, self._log_io, self._move_cost = valuer, scale, log_io, move_cost
+        members = valuer.members
+        self.start_vcpus = valuer.signals.vcpus
+        self.start_weight = np.array(
+            [each.guest.sample.weight or scale.default for each in members], float
+        )
+        self._vcpu_range, self._vcpu_taboo = _bounds(members, Resource.VCPUS, self.start_vcpus)
+        (low, high), self._weight_taboo = _bounds(members, Resource.WEIGHT, self.start_weight)
+        self._weight_range = (
+            np.maximum(low, np.minimum(np.ceil(LIGHTEST * scale.default), self.start_weight)),
+            np.minimum(high, np.maximum(HEAVIEST * scale.default, self.start_weight)),
+        )
+
+    def move(self, vcpus: Floats, weight: Floats) -> Move:
+        move = self._valuer.signals.together(vcpus, self._whole(vcpus, weight))
+        return replace(move, log_io=self._log_io)
+
+    def run(self) -> tuple[Floats, Floats, CpuOptions]:
+        vcpus, weight = self.start_vcpus, self.start_weight
+        first = self._options(vcpus, weight)
+        for round_number in range(ROUNDS):
+            options = self._options(vcpus, weight) if round_number else first
+            own = options.appraisal.value - self._costs(options.vcpus, options.weight)
+            plan_vcpus, plan_weight = self._plans(options, own - own[0])
+            if len(plan_vcpus) == 1:
+                break
+            values = self._valuer(self.move(plan_vcpus, plan_weight)).value
+            totals = (values - self._costs(plan_vcpus, plan_weight)).sum(axis=1)
+            if totals.max() <= totals[0] + 1e-6:
+                break
+            vcpus, weight = plan_vcpus[totals.argmax()], plan_weight[totals.argmax()]
+        return vcpus, weight, first
+
+    def _options(self, vcpus: Floats, weight: Floats) -> CpuOptions:
+        """The first option is to stay."""
+        steps = np.stack([vcpus, vcpus - 1, vcpus + 1, vcpus + 2, np.maximum(2 * vcpus, vcpus + 3)])
+        steps = np.concatenate([steps, np.minimum(np.ceil(0.6 * vcpus), vcpus - 2)[None]])
+        new_vcpus = np.clip(steps, *self._vcpu_range).repeat(len(WEIGHT_FACTORS), axis=0)
+        new_weight = np.clip(np.round(WEIGHT_FACTORS[:, None] * weight), *self._weight_range)
+        new_weight = np.tile(new_weight, (len(steps), 1))
+        base = (vcpus, self._whole(vcpus, weight))
+        move = self._valuer.signals.alone(base, new_vcpus, self._whole(new_vcpus, new_weight))
+        return CpuOptions(new_vcpus, new_weight, self._valuer(replace(move, log_io=self._log_io)))
+
+    def _plans(self, options: CpuOptions, gains: Floats) -> tuple[Floats, Floats]:
+        """Joint moves worth judging in full: staying, single moves, and the best ones together."""
+        count = gains.shape[1]
+        vms = np.arange(count)
+        moves = (options.vcpus != options.vcpus[0]) | (options.weight != options.weight[0])
+        # A VM that yields gains nothing itself, but a neighbour at risk may.
+        yields = (options.vcpus <= options.vcpus[0]) & (options.weight <= options.weight[0])
+        at_risk = float((self._valuer.importance * options.appraisal.risk[0]).max())
+        use = self._valuer.signals.cpu_use
+        promise = np.where(moves, gains + yields * at_risk * (0.02 + use / use.sum()) / 2, -np.inf)
+        ranked = np.argsort(-promise, axis=None)[: max(ROWS_FOR_EXACT_TRIALS // count, 12)]
+        ranked = ranked[promise.ravel()[ranked] > 0]
+        choices = np.zeros((1 + len(ranked), count), int)
+        choices[1 + np.arange(len(ranked)), ranked % count] = ranked // count
+        plans = [choices]
+        for allowed in (options.weight == options.weight[0], moves):
+            allowed_gains = np.where(allowed, gains, 0)
+            best, best_gain = allowed_gains.argmax(axis=0), allowed_gains.max(axis=0)
+            rank = np.argsort(np.argsort(-best_gain))
+            movers = int((best_gain > 0).sum())
+            sizes = sorted({min(2**power, movers) for power in range(1, 12)} - {0, 1})
+            plans.append(np.where(rank < np.array(sizes, int)[:, None], best, 0))
+        chosen = np.concatenate(plans)
+        return options.vcpus[chosen, vms], options.weight[chosen, vms]
+
+    def _costs(self, vcpus: Floats, weight: Floats) -> Floats:
+        tuning, signals = self._valuer.tuning, self._valuer.signals
+        changes = (vcpus != self.start_vcpus) * 1.0 + (weight != self.start_weight)
+        idle = np.maximum(vcpus - 2 * signals.appetite - 1, 0) * np.minimum(
+            signals.hold.overcommit, 2
+        )
+        oddness = np.abs(np.log2(weight / self._scale.default))
+        taboo = _outside(vcpus, self._vcpu_taboo) + _outside(weight, self._weight_taboo)
+        costs: Floats = self._move_cost * changes + TABOO_COST * self._valuer.importance * taboo
+        return costs + tuning.idle_vcpu_cost * idle + tuning.odd_weight_cost * oddness
+
+    def _whole(self, vcpus: Floats, weight: Floats) -> Floats:
+        return weight * vcpus if self._scale.per_vcpu else weight
+
+
+Bounds = tuple[Floats, Floats]
+
+
+def _bounds(members: Sequence[Member], resource: Resource, sizes: Floats) -> tuple[Bounds, Bounds]:
+    """What the guard allows, and what is not taboo."""
+    rows = []
+    for member, size in zip(members, sizes, strict=True):
+        allowed, taboo = member.guest.ranges[resource], member.knowledge.taboos.get(resource)
+        low, high = (
+            (allowed.low, allowed.high) if member.guest.sample.size(resource) else (size, size)
+        )
+        floor = taboo.size if taboo and taboo.is_floor else 0
+        rows.append((low, high, floor, taboo.size if taboo and not taboo.is_floor else np.inf))
+    low, high, floor, ceiling = np.array(rows, float).T
+    return (low, high), (floor, ceiling)
+
+
+def _outside(values: Floats, bounds: Bounds) -> Floats:
+    return ((values < bounds[0]) | (values > bounds[1])) * 1.0

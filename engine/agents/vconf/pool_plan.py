@@ -1,0 +1,106 @@
+"""One step's reasoning about the VMs that share a pool of CPUs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from engine.agents.vconf.cpu_search import CpuSearch
+from engine.agents.vconf.memory_search import value_memory
+from engine.agents.vconf.networks import Networks
+from engine.agents.vconf.reads_outlook import LOG_IO_LEVELS, io_chances
+from engine.agents.vconf.signals import Signals
+from engine.agents.vconf.tuning import Tuning
+from engine.agents.vconf.valuation import Member, Valuer
+from engine.changes import Effect
+from engine.cpu_shares import Floats
+from engine.observation import Observation
+from engine.samples import Counter, Resource
+
+STRUGGLE_STEPS = 6
+
+
+def pool_signals(
+    members: Sequence[Member], observation: Observation, best_io_latency_s: float
+) -> Signals:
+    host, pool = observation.sample, members[0].guest.sample.cpu_pool
+    names = {member.guest.name for member in members}
+    others = [vm for vm in observation.vms if vm.sample.cpu_pool == pool and vm.name not in names]
+    taken = sum(
+        rates.get(Counter.CPU, 0.0)
+        for rates in (observation.other_rates, *(vm.rates for vm in others))
+    )
+    cpus = host.pool_cpus.get(pool, host.cpus)
+    scale = host.weight_scale
+    rows = []
+    for member in members:
+        sample, reading = member.guest.sample, member.reading
+        vcpus = max(sample.vcpus, 1)
+        limit = min(sample.usable_cpus or np.inf, sample.cap_cpus or np.inf)
+        weight = (sample.weight or scale.default) * (vcpus if scale.per_vcpu else 1)
+        measured = (reading.cpu_use, reading.cpu_wait, reading.throughput, reading.response_s)
+        rows.append((limit, vcpus, weight, *measured, reading.reads + reading.writes))
+    columns = np.array(rows, dtype=np.float64).T.copy()
+    free_cpus = np.array([max(cpus - taken, cpus / 4, 0.25)])
+    return Signals(free_cpus, *columns, np.array([best_io_latency_s]))  # type: ignore[call-arg]
+
+
+class PoolPlan:
+    """The pool's best vCPUs and weights, and what each memory size would then be worth."""
+
+    def __init__(
+        self,
+        networks: Networks,
+        signals: Signals,
+        members: Sequence[Member],
+        memory_sizes: Sequence[Floats],
+        observation: Observation,
+        tuning: Tuning,
+    ) -> None:
+        self.valuer = Valuer(networks, signals, members, tuning)
+        self._span_s = observation.span_s
+        chances = [self._chances(*pair) for pair in zip(members, memory_sizes, strict=True)]
+        late_steps = max(member.knowledge.late_steps for member in members)
+        # When nothing has helped for a while, only a clear gain is worth another change.
+        move_cost = tuning.move_cost * (4 if late_steps > STRUGGLE_STEPS else 1)
+        log_io = np.array([present[0] @ LOG_IO_LEVELS for present, _ in chances])
+        self._search = CpuSearch(self.valuer, observation.sample.weight_scale, log_io, move_cost)
+        self.vcpus, self.weight, self.cpu_options = self._search.run()
+        base = self._search.move(self.vcpus, self.weight)
+        optimism = tuning.optimism if late_steps else 0.0
+        self.memory = value_memory(self.valuer, base, memory_sizes, chances, optimism, move_cost)
+
+    def effect(self, index: int, memory_mib: int) -> Effect | None:
+        """The effect of the pool's CPU plan with this much memory."""
+        options = self.memory[index]
+        option = np.abs(options.sizes_mib - memory_mib).argmin()
+        return self.valuer.effect(
+            index, options.log_response[option], options.log_throughput[option]
+        )
+
+    def predict(self, index: int, resource: Resource, value: int) -> Effect | None:
+        """The effect of one change that is made by itself."""
+        search = self._search
+        vcpus, weight = search.start_vcpus.copy(), search.start_weight.copy()
+        if resource is Resource.MEMORY:
+            sizes = [each.sizes_mib[:1] for each in self.memory]
+            sizes[index] = np.append(sizes[index], value)
+            chances = [
+                self._chances(*pair) for pair in zip(self.valuer.members, sizes, strict=True)
+            ]
+            options = value_memory(self.valuer, search.move(vcpus, weight), sizes, chances, 0, 0)[
+                index
+            ]
+            return self.valuer.effect(index, options.log_response[1], options.log_throughput[1])
+        (vcpus if resource is Resource.VCPUS else weight)[index] = value
+        forecast = self.valuer(search.move(vcpus, weight)).forecast
+        return self.valuer.effect(index, forecast.response[index], forecast.throughput[index])
+
+    def _chances(self, member: Member, sizes_mib: Floats) -> tuple[Floats, Floats]:
+        return io_chances(
+            member.guest,
+            member.reading,
+            member.knowledge,
+            sizes_mib,
+            self._span_s,
+            self.valuer.tuning,
+        )

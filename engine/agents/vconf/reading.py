@@ -1,0 +1,52 @@
+"""One guest's interval, in the terms that the agent reasons in. NaN is unknown."""
+
+import math
+from dataclasses import dataclass
+
+from engine.agents.interface import Guest
+from engine.agents.vconf.signals import NOMINAL_REQUEST_S
+from engine.samples import Counter
+
+IOS_PER_SWAPPED_MIB = 32
+ASSUMED_IO_S = 0.004
+LEAST_CPU_USE = 0.002
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    cpu_use: float
+    cpu_wait: float
+    throughput: float
+    response_s: float
+    lateness: float  # log of response over SLA
+    reads: float  # for each request
+    writes: float
+
+
+def read(guest: Guest) -> Reading:
+    rates, standing, vcpus = guest.observation.rates, guest.standing, max(guest.sample.vcpus, 1)
+    cpu_use = min(max(rates.get(Counter.CPU, 0.0), LEAST_CPU_USE), vcpus)
+    throughput = response_s = lateness = math.nan
+    if standing.throughput and standing.response_ms:
+        throughput = min(max(standing.throughput, 1e-3), 1e8)
+        response_s = min(max(standing.response_ms / 1000, 1e-6), 1e4)
+    if standing.response_ms and standing.sla_ms:
+        lateness = min(max(math.log(standing.response_ms / standing.sla_ms), -8), 8)
+    measured = not math.isnan(throughput)
+    # An idle guest's background I/O must not look like a storm for each of its few requests.
+    requests_per_s = throughput if measured else max(cpu_use, 0.05) / NOMINAL_REQUEST_S
+    if Counter.DISK_READS in rates:
+        reads = rates[Counter.DISK_READS] / requests_per_s
+    elif measured:
+        # With no disk counters, the time that CPU and its queue do not explain stands in.
+        busy = min(cpu_use / vcpus, 0.99)
+        on_cpu_s = cpu_use / throughput / (1 - busy**vcpus)
+        reads = max(response_s - on_cpu_s, 0.1 * response_s) / ASSUMED_IO_S
+    else:
+        reads = 0.0
+    reads = max(reads, rates.get(Counter.SWAP_IN, 0.0) * IOS_PER_SWAPPED_MIB / requests_per_s)
+    writes = rates.get(Counter.DISK_WRITES, 0.0) / requests_per_s
+    cpu_wait = min(rates.get(Counter.CPU_WAIT, math.nan), vcpus)
+    return Reading(
+        cpu_use, cpu_wait, throughput, response_s, lateness, min(reads, 1e4), min(writes, 1e4)
+    )

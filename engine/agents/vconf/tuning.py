@@ -1,0 +1,24 @@
+"""The default agent's tunables, chosen on the validation hosts.
+
+Costs are in units of one VM missing its SLA for good.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Tuning:
+    move_cost: float = 0.008  # of any change: the dead band
+    lateness_cost: float = 0.12  # of each e-fold over the SLA, so that near misses beat far ones
+    throughput_value: float = 1.0  # of an e-fold in every VM's throughput
+    idle_vcpu_cost: float = 0.002  # of each unused vCPU on an overcommitted host
+    odd_weight_cost: float = 0.002  # of each doubling away from the default weight
+    thin_memory_cost: float = 0.06  # of a guest with no memory to spare
+    optimism: float = 0.5  # share of a bad surprise that undoing it would save, while one is late
+    growth_chance: float = 0.04  # that a working set soon doubles
+    return_chance: float = 0.08  # that a remembered workload soon returns
+    impatience: float = 0.25  # weight of the next interval, when a new cache is still cold
+    assumed_stretch: float = 2.0  # with no SLA or no probe: response allowed, over its best
+    points_kept: int = 8  # measurements of reads against memory, for each workload
+    workloads_kept: int = 4  # for each VM
+    taboo_steps: int = 12  # for which an undone change is not tried again

@@ -1,0 +1,85 @@
+"""What a move is worth to each VM: the reward network predicts it, and the Q network prices it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from engine.agents.interface import Guest
+from engine.agents.vconf.features import Forecast, Outlook, move_columns, q_columns
+from engine.agents.vconf.knowledge import Knowledge
+from engine.agents.vconf.networks import Forecaster, Networks, run
+from engine.agents.vconf.reading import Reading
+from engine.agents.vconf.signals import Move, Signals
+from engine.agents.vconf.tuning import Tuning
+from engine.changes import Effect
+from engine.cpu_shares import Floats
+
+UNMEASURED_NOISE = 0.25
+FEW_VMS = 6  # beyond this, one VM's throughput is not left to count for ever less
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    guest: Guest
+    reading: Reading
+    knowledge: Knowledge
+    importance: float  # 1 for the lowest priority
+
+
+@dataclass(frozen=True, slots=True)
+class Appraisal:
+    value: Floats  # the Q value: higher is better, and 0 is no risk at today's throughput
+    risk: Floats
+    forecast: Forecast
+
+
+class Valuer:
+    def __init__(
+        self, networks: Networks, signals: Signals, members: Sequence[Member], tuning: Tuning
+    ) -> None:
+        self.signals, self.members, self.tuning = signals, members, tuning
+        self._q, self._forecast = networks.q, Forecaster(networks.reward, signals)
+        self.importance = np.array([member.importance for member in members])
+        lateness, noise, volatility, trend, below_peak = np.array(list(map(_outlook, members))).T
+        guessed = np.isnan(lateness)
+        guess = self._forecast.stretch - math.log(tuning.assumed_stretch)
+        self.outlook = Outlook(
+            np.where(guessed, guess, lateness),
+            np.where(guessed, UNMEASURED_NOISE, noise),
+            volatility,
+            trend,
+            below_peak,
+        )
+        # A guessed SLA must not win against a real one that is being missed.
+        self._stake = self.importance * np.where(guessed & ~guessed.all(), 0.3, 1)
+
+    def __call__(self, move: Move) -> Appraisal:
+        tuning, moved = self.tuning, move_columns(self.signals, move)
+        forecast = self._forecast(moved)
+        logit = run(self._q, q_columns(self.signals, moved, forecast, self.outlook))[..., 0]
+        risk = 1 / (1 + np.exp(-np.maximum(logit, -30)))
+        lateness = np.logaddexp(0, 4 * (self.outlook.lateness + forecast.response)) / 4
+        gain = tuning.throughput_value / min(len(self.members), FEW_VMS) * forecast.throughput
+        value = self.importance * gain - self._stake * (risk + tuning.lateness_cost * lateness)
+        return Appraisal(value, risk, forecast)
+
+    def effect(self, index: int, log_response: float, log_throughput: float) -> Effect | None:
+        response_s, throughput = self.signals.response_s[index], self.signals.throughput[index]
+        if math.isnan(response_s):
+            return None
+        return Effect(
+            float(1000 * response_s * math.exp(log_response)),
+            float(throughput * math.exp(log_throughput)),
+        )
+
+
+def _outlook(member: Member) -> tuple[float, ...]:
+    known, reading = member.knowledge, member.reading
+    assert known.last is not None
+    lateness = reading.lateness
+    if known.last.log_response is not None:
+        lateness += known.last.log_response - math.log(reading.response_s)
+    below_peak = known.peak_log_use - known.last.log_use
+    return lateness, known.noise, known.volatility, known.trend, below_peak
