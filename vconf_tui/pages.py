@@ -34,10 +34,14 @@ MIN_PLOT_ROWS = 7
 
 class Page(Enum):
     MAIN = auto()
+    TABLE = auto()
     VM = auto()
     POWER = auto()
     LOG = auto()
     HELP = auto()
+
+
+_ONE_PANE = {Page.TABLE: draw_vm_table, Page.LOG: draw_log, Page.HELP: draw_help}
 
 
 def lay_out(page: Page, view: View, area: Region) -> list[Placement]:
@@ -47,8 +51,8 @@ def lay_out(page: Page, view: View, area: Region) -> list[Placement]:
     if view.replay and page is not Page.HELP:
         area, timeline = area.split_horizontal(-3)
         placed.append((draw_timeline, timeline))
-    if page in (Page.LOG, Page.HELP):
-        return [*placed, (draw_log if page is Page.LOG else draw_help, area)]
+    if page in _ONE_PANE:
+        return [*placed, (_ONE_PANE[page], area)]
     return placed + {Page.MAIN: _main, Page.VM: _vm, Page.POWER: _power}[page](view, area)
 
 

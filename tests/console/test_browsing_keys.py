@@ -28,6 +28,8 @@ async def test_the_cursor_moves_and_the_table_scrolls():
             await seat.press(*keys)
             assert seat.view.selected.name == name
             assert "600/1024" in seat.row(name)
+        await seat.press("f")
+        await seat.expect("vm18")
 
 
 async def test_sorting_puts_the_worst_first_and_the_unknown_last():
@@ -38,7 +40,7 @@ async def test_sorting_puts_the_worst_first_and_the_unknown_last():
         assert [each.name for each in seat.view.rows] == ["late", "fine", "blind"]
         await seat.press("S")
         assert [each.name for each in seat.view.rows] == ["fine", "late", "blind"]
-        assert seat.view.selected.name == "blind"
+        assert seat.view.selected.name == "fine"
         await seat.press("s")
         assert [each.name for each in seat.view.rows] == ["late", "fine", "blind"]
 

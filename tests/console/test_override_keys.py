@@ -129,6 +129,18 @@ async def test_undo_does_not_take_back_a_change_that_was_not_shown():
         assert seat.controller.writes == []
 
 
+@pytest.mark.parametrize(("new_mib", "answered_s"), [(1024, START_S + 60), (4096, START_S)])
+async def test_a_yes_covers_later_advice_only_if_it_is_the_same(new_mib, answered_s):
+    async with live_console(BUSY) as seat:
+        await seat.expect("1024▲")
+        await seat.press("a")
+        later = replace(BUSY, advice=(change("db", START_S + 60, applied=False, new=new_mib),))
+        seat.controller.publish(later)
+        await seat.until(lambda: seat.view.snapshot == later)
+        await seat.press("y")
+        await seat.until(lambda: seat.controller.writes == [AnswerAdvice(True, "db", answered_s)])
+
+
 async def test_a_fixed_resource_says_why():
     fixed = vm("db", fixed={Resource.MEMORY: "no balloon driver"})
     async with live_console(snapshot(fixed)) as seat:

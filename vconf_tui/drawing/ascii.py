@@ -12,7 +12,7 @@ from textual.filter import LineFilter
 _BRAILLE = {0x2800 + dots: "*" for dots in range(256)}
 _STAND_INS = _BRAILLE | str.maketrans(
     "╭╮╰╯┌┐└┘┤─━╌▔▀│▏▎▊▌▐■·…→▲▼▸▁▂▃▄▅▆▇█",
-    "+++++++++-----||||||#.~>^v>_.-=+*##",
+    "+++++++++-----||||||#.~>^v>__-=+*##",
 )
 
 

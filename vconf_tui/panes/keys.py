@@ -15,6 +15,7 @@ _TERMS = (
     ("?", "at risk: the response time is over 85% of the SLA"),
     ("1→2", "pending: requested, and not yet confirmed by the host"),
     ("*", "pinned: the agent leaves this resource alone"),
+    ("▲▼", "advice to grow or shrink is waiting"),
     ("~", "estimated, not measured"),
     ("-", "unknown; stale figures turn grey under a STALE banner"),
     ("a/b", "in use / allocated, or response time / SLA"),

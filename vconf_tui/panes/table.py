@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from engine.samples import Role, VmState
 from engine.snapshot import VmView
 from vconf_tui.drawing.inks import Ink
-from vconf_tui.drawing.lines import GAP, Line, fit, framed, inked, shorten, width_of
+from vconf_tui.drawing.lines import GAP, Line, fit, framed, inked, key_hints, shorten, width_of
 from vconf_tui.readings import Health, health
 from vconf_tui.view import View
 
@@ -63,6 +63,8 @@ def draw_table(
         title += [GAP, (f" /{view.filter} ", Ink.WARN_BADGE)]
     count = f"{min(view.cursor + 1, len(view.rows))}/{len(view.rows)}"
     corner = [(count + (f" of {len(view.snapshot.vms)}" if view.filter else ""), Ink.FAINT)]
+    if len(view.rows) > page:
+        corner = [*key_hints(("/", "filter"), ("s", "sort"), ("f", "full")), GAP, GAP, *corner]
     return framed(title, body, width, height, corner=corner, foot=legend, fitted=width >= 60)
 
 

@@ -13,7 +13,9 @@ from vconf_tui.view import View
 from vconf_tui.wording import UNKNOWN, compact, figure
 
 NOTHING: Line = [(UNKNOWN, Ink.FAINT)]
-_LEGEND: Line = [("! late  ? at risk  * pinned  → pending  ~ estimated  - unknown", Ink.FAINT)]
+_LEGEND: Line = [
+    ("! late  ? at risk  * pinned  ▲ advice  → pending  ~ estimated  - unknown", Ink.FAINT)
+]
 
 
 def draw_vm_table(view: View, width: int, height: int) -> list[Line]:
@@ -33,17 +35,20 @@ def _mib(value: float | None) -> str:
     return f"{value:.0f}" if value < 100_000 else f"{value / 1024:.0f}G"
 
 
-def _allocation(vm: VmView, resource: Resource, use: str) -> Line:
+def _allocation(view: View, vm: VmView, resource: Resource, use: str) -> Line:
     shown = _mib if resource is Resource.MEMORY else lambda n: UNKNOWN if n is None else str(n)
     held = shown(getattr(vm, resource))
-    pin = ("*", Ink.KEY) if resource in vm.pins else GAP
+    mark = ("*", Ink.KEY) if resource in vm.pins else GAP
+    for advice in view.snapshot.advice:
+        if advice.vm == vm.name and advice.resource is resource:
+            mark = "▲" if advice.new > advice.old else "▼", Ink.WARN
     if resource in vm.pending:
-        return [(f"{held}→{shown(vm.pending[resource])}", Ink.WARN), pin]
-    return [(use, Ink.FAINT), (held, Ink.PLAIN), pin]
+        return [(f"{held}→{shown(vm.pending[resource])}", Ink.WARN), mark]
+    return [(use, Ink.FAINT), (held, Ink.PLAIN), mark]
 
 
 def _memory(view: View, vm: VmView, width: int) -> Line:
-    return _allocation(vm, Resource.MEMORY, f"{_mib(vm.used_memory_mib)}/")
+    return _allocation(view, vm, Resource.MEMORY, f"{_mib(vm.used_memory_mib)}/")
 
 
 def _memory_bar(view: View, vm: VmView, width: int) -> Line:
@@ -52,7 +57,7 @@ def _memory_bar(view: View, vm: VmView, width: int) -> Line:
 
 
 def _cpus(view: View, vm: VmView, width: int) -> Line:
-    return _allocation(vm, Resource.VCPUS, f"{figure(vm.cpu_use, 1)}/")
+    return _allocation(view, vm, Resource.VCPUS, f"{figure(vm.cpu_use, 1)}/")
 
 
 def _cpu_bar(view: View, vm: VmView, width: int) -> Line:
@@ -62,7 +67,7 @@ def _cpu_bar(view: View, vm: VmView, width: int) -> Line:
 def _weight(view: View, vm: VmView, width: int) -> Line:
     if Resource.WEIGHT in vm.pending:
         return [(f"→{vm.pending[Resource.WEIGHT]}", Ink.WARN), GAP]
-    return _allocation(vm, Resource.WEIGHT, "")
+    return _allocation(view, vm, Resource.WEIGHT, "")
 
 
 def _response(view: View, vm: VmView, width: int) -> Line:

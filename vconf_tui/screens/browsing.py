@@ -23,6 +23,7 @@ BROWSING_KEYS = (
     key("s", "sort", "sort", "Sort by the next column", _MOVE),
     key("S", "reverse", "reverse", "Reverse the order", _MOVE),
     key("enter,d", "turn_to('VM')", "detail", "VM plots and reasons", _PAGES, "enter"),
+    key("f", "turn_to('TABLE')", "full", "Only the table", _PAGES),
     key("e", "turn_to('POWER')", "power", "Power and energy", _PAGES),
     key("l", "turn_to('LOG')", "log", "Alerts and decisions", _PAGES),
     key("escape", "back", "back", "Back, or clear the filter", _PAGES, "esc"),
@@ -70,7 +71,7 @@ class BrowsingScreen(PaintedScreen):
         self.redraw()
 
     def action_back(self) -> None:
-        if self.page is Page.MAIN:
+        if self.page is Page.MAIN or not self.view.rows:
             self._filter_by("")
         self.say("")
         self.action_turn_to("MAIN")
@@ -82,12 +83,10 @@ class BrowsingScreen(PaintedScreen):
     def action_sort(self) -> None:
         orders = list(SORT_KEYS)
         self.view.sort = orders[(orders.index(self.view.sort) + 1) % len(orders)]
-        self.view.sort_reversed = False
-        self._rearrange()
+        self._sort(reverse=False)
 
     def action_reverse(self) -> None:
-        self.view.sort_reversed = not self.view.sort_reversed
-        self._rearrange()
+        self._sort(reverse=not self.view.sort_reversed)
 
     def action_theme(self) -> None:
         if self.app.theme in (DARK, LIGHT):
@@ -97,8 +96,11 @@ class BrowsingScreen(PaintedScreen):
 
     def _filter_by(self, text: str) -> None:
         self.view.filter = text
-        self._rearrange()
-
-    def _rearrange(self) -> None:
         self.view.arrange()
+        self.redraw()
+
+    def _sort(self, reverse: bool) -> None:
+        self.view.sort_reversed = reverse
+        self.view.arrange()
+        self.view.move_to(0)
         self.redraw()

@@ -164,13 +164,22 @@ class OverridingScreen(BrowsingScreen):
             return None
         return self.view.selected
 
+    def _advice_for(self, name: str | None) -> list[Change]:
+        return [each for each in self.view.snapshot.advice if name in (None, each.vm)]
+
     def _answer_advice(self, accept: bool, name: str | None) -> None:
-        advice = [each for each in self.view.snapshot.advice if name in (None, each.vm)]
+        advice = self._advice_for(name)
         if not advice:
             others = "; A accepts the advice for other VMs" if self.view.snapshot.advice else ""
             self.say(f"no advice is waiting for {name or 'any VM'}{others}")
             return
-        send = partial(self._send, AnswerAdvice(accept, name, max(each.time_s for each in advice)))
+
+        def send() -> None:
+            # A step may have passed meanwhile. If it gave the same advice, the answer stands.
+            newest = self._advice_for(name)
+            same = [(c.vm, move(c)) for c in newest] == [(c.vm, move(c)) for c in advice]
+            self._send(AnswerAdvice(accept, name, (newest if same else advice)[0].time_s))
+
         if not accept:
             send()
             return
