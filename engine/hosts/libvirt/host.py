@@ -19,7 +19,7 @@ from engine.hosts.interface import Host
 from engine.hosts.libvirt import machine
 from engine.hosts.libvirt.definition import parse_definition
 from engine.hosts.libvirt.domain_watch import DomainWatch
-from engine.hosts.libvirt.virsh import Virsh
+from engine.hosts.libvirt.virsh import Virsh, parse_ids
 from engine.hosts.runner import CommandError, Runner
 from engine.hosts.survivable import check_survivable
 from engine.samples import Counter, HostSample, Resource, VmSample, WeightScale
@@ -154,7 +154,7 @@ class LibvirtHost(Host):
 
     async def _survey(self) -> None:
         """Read what changes seldom and costs most: the definitions."""
-        ids = re.findall(r"(?m)^ *([0-9]+) ", await self._virsh.run("list"))
+        ids = parse_ids(await self._virsh.run("list"))
         documents = await self._virsh.run_each([f"dumpxml {domid}" for domid in ids])
         uptimes_s = machine.parse_uptimes_s(await self._runner.run(machine.LIST_PROCESSES))
         known = {(w.definition.uuid, w.definition.domid): w for w in self._watches.values()}

@@ -71,3 +71,8 @@ def parse_tuning(output: str, vcpus: int) -> Tuning:
         if period_us and 0 < quota_us < UNLIMITED_QUOTA_US:
             caps.append(count * quota_us / period_us)
     return Tuning(values.get("cpu_shares") or None, min(caps, default=None))
+
+
+def parse_ids(output: str) -> list[str]:
+    """The first column of `virsh list`. The others cannot be told apart: both may hold spaces."""
+    return re.findall(r"(?m)^ *([0-9]+) ", output)
