@@ -3,10 +3,11 @@
 import numpy as np
 
 from engine.inference import Floats
-from engine.power.features import FEATURES, Usage
+from engine.power.features import FEATURES, VM_SLOTS, Usage
 
 COMPONENTS = tuple(dict.fromkeys(feature.component for feature in FEATURES))
-_IN_COMPONENT = np.array([[f.component == name for name in COMPONENTS] for f in FEATURES], float)
+_OF_COLUMN = [feature.component for feature in FEATURES] + ["cpu"] * VM_SLOTS
+_IN_COMPONENT = np.array([[each == name for name in COMPONENTS] for each in _OF_COLUMN], float)
 
 
 def share_out(parts_w: Floats, usage: Usage) -> Floats:

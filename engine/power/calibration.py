@@ -1,8 +1,8 @@
 """Fits a power model to this host's meter, one reading at a time.
 
 The host's watts are a sum of terms with non-negative weights: idle, each of the model's parts, its
-SVR's correction, and a few plain terms for what the model lacks. A Kalman filter tracks the
-weights, so a handful of readings is enough and a reading costs well under a millisecond.
+SVR's correction, plain terms for what the model lacks, and the extra cost of each VM's CPU time.
+A Kalman filter tracks the weights, so a handful of readings is enough and each costs little.
 """
 
 from dataclasses import dataclass
@@ -11,17 +11,29 @@ import numpy as np
 from pydantic import BaseModel
 
 from engine.inference import Floats
-from engine.power.features import CPU_COLUMN, FEATURE_NAMES, FEATURES
+from engine.power.features import CPU_COLUMN, FEATURE_NAMES, FEATURES, VM_SLOTS
 from engine.power.least_squares import solve_non_negative
 from engine.power.model import PowerModel
 
+_EACH = list(range(len(FEATURES)))
+_SLOTS = list(range(len(FEATURES), len(FEATURES) + VM_SLOTS))
+# The input that each term from FIRST_PART on is charged to: the model's parts, each load, its
+# square root, the square of the CPU's, and each VM's CPU time.
+_TERM_INPUTS = np.array([*_EACH, *_EACH, *_EACH, CPU_COLUMN, *_SLOTS])
 IDLE, CORRECTION, FIRST_PART = 0, 1, 2
-# The feature that each term from FIRST_PART on is charged to.
-_TERM_FEATURES = np.array([*range(len(FEATURES)), *range(len(FEATURES)), CPU_COLUMN, CPU_COLUMN])
-TERMS = FIRST_PART + len(_TERM_FEATURES)
+FIRST_PLAIN = FIRST_PART + len(FEATURES)
+TERMS = FIRST_PART + len(_TERM_INPUTS)
+FIRST_SLOT = TERMS - VM_SLOTS
+
+# What each plain term may weigh before any reading, as a share of the range from idle to peak.
+_LIKELY = {"cpu": 0.4, "cache": 0.2, "dram": 0.2, "disk": 0.12, "network": 0.12}
+_LINEAR_DOUBT = np.array([_LIKELY[feature.component] for feature in FEATURES])
+_VM_DOUBT = 0.2
+_PLAIN_DOUBT = np.array([*_LINEAR_DOUBT, *0.3 * _LINEAR_DOUBT, 0.12, *[_VM_DOUBT] * VM_SLOTS])
+PART_DOUBT = 0.3
 
 GUESS_DOUBT = 0.4  # standard deviations, as shares: of guessed watts
-STATED_DOUBT = 0.05  # of watts that were stated or fitted
+STATED_DOUBT = 0.005  # of watts that were stated or fitted
 DRIFT_PER_HOUR = 0.005
 SHIFT = 0.2
 START_NOISE, MIN_NOISE = 0.02, 0.002
@@ -43,7 +55,7 @@ class CalibrationState(BaseModel):
 @dataclass(frozen=True, slots=True)
 class HostPower:
     idle_watts: float
-    parts_w: Floats  # one for each of FEATURES
+    parts_w: Floats  # one for each column of `Usage.rows`
 
     @property
     def watts(self) -> float:
@@ -92,18 +104,24 @@ class CalibratedModel:
         self.readings += 1
         return error_percent
 
+    def forget_vm(self, slot: int) -> None:
+        term = FIRST_SLOT + slot
+        self._mean[term] = self._weights[term] = 0.0
+        self._covariance[term, :] = self._covariance[:, term] = 0.0
+        self._covariance[term, term] = (_VM_DOUBT * self._range_w) ** 2
+
     def _terms(self, totals: Floats) -> Floats:
         prediction = self.model.predict(totals[None, self._columns])
         parts = np.zeros(len(FEATURES))
         parts[self._columns] = prediction.parts_w[0]
         correction = prediction.watts[0] - prediction.idle_watts[0] - parts.sum()
-        loads = np.minimum(totals / self._busy_rates, 100.0)
-        cpu = loads[CPU_COLUMN]
-        return np.array([1.0, correction, *parts, *loads, np.sqrt(cpu), cpu**2])
+        loads = np.minimum(totals[_EACH] / self._busy_rates, 100.0)
+        plain = [loads, np.sqrt(loads), [loads[CPU_COLUMN] ** 2], totals[_SLOTS] / 100]
+        return np.concatenate([[1.0, correction], parts, *plain])
 
     def _power(self, terms: Floats) -> HostPower:
         watts = self._weights * terms
-        parts = np.bincount(_TERM_FEATURES, watts[FIRST_PART:]).astype(np.float64)
+        parts = np.bincount(_TERM_INPUTS, watts[FIRST_PART:]).astype(np.float64)
         dynamic = float(parts.sum())
         # What the load cannot plausibly account for is not charged to any VM.
         charged = float(np.clip(watts[CORRECTION], -dynamic, dynamic))
@@ -143,19 +161,26 @@ def _change_covariance(weights: Floats, range_w: float) -> Floats:
     idle[IDLE] = weights[IDLE]
     dynamic = weights - idle
     single = dynamic**2 + 1e-6
-    single[FIRST_PART + len(FEATURES) :] += (0.1 * range_w) ** 2
+    single[FIRST_PLAIN:] += (_PLAIN_DOUBT * range_w) ** 2
     together = np.outer(weights, weights) + 0.1 * np.outer(idle, idle)
     return np.asarray(together + 0.25 * np.outer(dynamic, dynamic) + 0.01 * np.diag(single))
 
 
-def starting_state(idle_w: float, scale: float, range_w: float, doubt: float) -> CalibrationState:
-    """Before any reading: `idle_w`, plus `scale` times what the model adds to its own idle."""
+def starting_state(
+    idle_w: float, scale: float, range_w: float, doubt: float, straight: float = 0.0
+) -> CalibrationState:
+    """Before any reading: `idle_w`, plus `scale` times what the model adds to its own idle.
+
+    The share `straight` of that is replaced by a straight line in CPU use.
+    """
     mean = np.zeros(TERMS)
     mean[IDLE] = idle_w
-    mean[CORRECTION : FIRST_PART + len(FEATURES)] = scale
-    spread = np.full(TERMS, GUESS_DOUBT * range_w)
-    spread[CORRECTION : FIRST_PART + len(FEATURES)] = GUESS_DOUBT * scale
+    mean[CORRECTION:FIRST_PLAIN] = (1 - straight) * scale
+    mean[FIRST_PLAIN + CPU_COLUMN] = straight * range_w
+    spread = np.empty(TERMS)
     spread[IDLE] = doubt * max(idle_w, 0.1 * range_w)
+    spread[CORRECTION:FIRST_PLAIN] = PART_DOUBT * scale
+    spread[FIRST_PLAIN:] = _PLAIN_DOUBT * range_w
     covariance = np.diag(spread**2) + doubt**2 * _change_covariance(mean, range_w)
     return CalibrationState(
         mean=mean.tolist(),

@@ -1,6 +1,6 @@
 """Turns an observation into the power model's inputs, one row for each user of the host."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,6 +32,7 @@ FEATURES = (
 )
 FEATURE_NAMES = tuple(feature.name for feature in FEATURES)
 CPU_COLUMN = 0
+VM_SLOTS = 16  # with more VMs than this, one meter cannot tell their costs apart
 MAX_RATE = 1e18
 _COUNTERS = [counter for feature in FEATURES for counter in feature.counters]
 _SUMS = np.array([[counter in each.counters for each in FEATURES] for counter in _COUNTERS], float)
@@ -40,7 +41,9 @@ _SUMS = np.array([[counter in each.counters for each in FEATURES] for counter in
 @dataclass(frozen=True, slots=True)
 class Usage:
     guests: tuple[str, ...]  # those whose rates are known
-    rows: Floats  # one for each of `guests`, then one for each other user, such as dom0
+    # One row for each of `guests`, then for each other user, such as dom0. The columns are
+    # FEATURES and then VM_SLOTS, each of which repeats the CPU use of the one VM that holds it.
+    rows: Floats
     counted: tuple[str, ...]  # the features that the host reported
     per_cpu: Mapping[str, float]  # each hardware counter's rate for 1% of CPU use
 
@@ -50,7 +53,9 @@ class Usage:
         return totals
 
 
-def read_usage(observation: Observation, usual_per_cpu: Mapping[str, float]) -> Usage:
+def read_usage(
+    observation: Observation, usual_per_cpu: Mapping[str, float], slots: Sequence[str | None] = ()
+) -> Usage:
     """A user with no hardware counters gets the others' rate for its CPU time, else the usual."""
     known = [vm for vm in observation.vms if Counter.CPU in vm.rates]
     guests = [vm for vm in known if vm.sample.role is Role.GUEST]
@@ -72,4 +77,9 @@ def read_usage(observation: Observation, usual_per_cpu: Mapping[str, float]) -> 
             if cpu[has].sum() > 1e-6:
                 per_cpu[feature.name] = float(rows[has, column].sum() / cpu[has].sum())
             rows[~has, column] = cpu[~has] * per_cpu.get(feature.name, 0.0)
-    return Usage(tuple(vm.name for vm in guests), rows, tuple(counted), per_cpu)
+    names = tuple(vm.name for vm in guests)
+    own = np.zeros((len(rows), VM_SLOTS))
+    for slot, name in enumerate(slots):
+        if name in names:
+            own[names.index(name), slot] = cpu[names.index(name)]
+    return Usage(names, np.hstack([rows, own]), tuple(counted), per_cpu)

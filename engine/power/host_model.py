@@ -2,10 +2,11 @@
 
 import hashlib
 import math
+from collections.abc import Sequence
 from enum import StrEnum
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from engine.errors import InputError
 from engine.power.alignment import Measurement
@@ -17,12 +18,15 @@ from engine.power.calibration import (
     CalibrationState,
     starting_state,
 )
-from engine.power.features import CPU_COLUMN, FEATURE_NAMES, FEATURES
+from engine.power.features import CPU_COLUMN, FEATURE_NAMES, FEATURES, VM_SLOTS
 from engine.power.model import PowerModel
 from engine.power.settings import PowerSettings
 
 IDLE_W_PER_ROOT_CPU = 27.0  # 76 W with 8 CPUs, 132 W with 24, 305 W with 128
 PEAK_OVER_IDLE = 2.0
+# A host that never rests does not show how steeply its curve starts. Calibration starts midway
+# between the generic curve and a line, so that VMs are not charged for a rise that nobody saw.
+STRAIGHT_SHARE = 0.5
 
 
 class Source(StrEnum):
@@ -37,6 +41,7 @@ class SavedModel(BaseModel):
 
     setup: str  # a digest of what the calibration depends on
     retrained: bytes | None
+    slots: list[str | None] = Field(min_length=VM_SLOTS, max_length=VM_SLOTS)
     calibration: CalibrationState
 
 
@@ -74,16 +79,16 @@ class HostModel:
         self._start = start
         setup = (settings.idle_watts, settings.peak_watts, settings.meter, cpus)
         self._setup = hashlib.sha256(repr(setup).encode() + start.content).hexdigest()
-        self._guess_w = IDLE_W_PER_ROOT_CPU * math.sqrt(max(cpus, 1))
-        idle_w, peak_w = settings.idle_watts, settings.peak_watts
+        self.slots: list[str | None] = [None] * VM_SLOTS  # the VMs whose own CPU cost is learned
+        self._settings = settings
         if settings.model:
             self._source, self.current = Source.FILE, as_fitted(start, cpus)
-        elif stated_w := idle_w or (peak_w and peak_w / PEAK_OVER_IDLE):
-            doubt = STATED_DOUBT if idle_w else GUESS_DOUBT
-            self._source, self.current = Source.STATED, self._generic(stated_w, peak_w, doubt)
         else:
-            self._source, self.current = Source.GUESSED, self._generic(self._guess_w)
+            stated = settings.idle_watts or settings.peak_watts
+            self._source = Source.STATED if stated else Source.GUESSED
+            self.current = self._generic(guess_factor=1.0, straight=0.0)
         if saved and saved.setup == self._setup:
+            self.slots = saved.slots
             if saved.retrained:
                 self.adopt(saved.retrained, saved.calibration)
             else:
@@ -101,11 +106,21 @@ class HostModel:
         return "generic model fitted to the meter" if generic else self._source
 
     def learn(self, measurement: Measurement) -> float:
-        if self._source is Source.GUESSED and not self.current.readings:
-            # The guess may be out several times over, on a laptop or with RAPL.
-            ratio = measurement.watts / self.current.power(measurement.totals).watts
-            self.current = self._generic(self._guess_w * ratio)
+        if not self.current.readings and self._source is not Source.FILE:
+            # A guess may be out several times over, on a laptop or with RAPL.
+            guess_w = self._generic(1.0, STRAIGHT_SHARE).power(measurement.totals).watts
+            self.current = self._generic(measurement.watts / guess_w, STRAIGHT_SHARE)
         return self.current.learn(measurement.totals, measurement.watts, measurement.span_s)
+
+    def seat(self, vm_names: Sequence[str]) -> None:
+        """Give each VM a slot. One that has left keeps its own until another needs it."""
+        crowded = len(vm_names) > VM_SLOTS
+        waiting = [] if crowded else [name for name in vm_names if name not in self.slots]
+        for slot in sorted(range(VM_SLOTS), key=lambda slot: self.slots[slot] is not None):
+            holder = self.slots[slot]
+            if (crowded and holder is not None) or (waiting and holder not in vm_names):
+                self.slots[slot] = waiting.pop(0) if waiting else None
+                self.current.forget_vm(slot)
 
     def adopt(self, content: bytes, calibration: CalibrationState) -> None:
         model = PowerModel(content, "the retrained power model")
@@ -114,14 +129,20 @@ class HostModel:
 
     def saved(self) -> SavedModel:
         retrained = self.current.model.content if self._source is Source.RETRAINED else None
-        return SavedModel(setup=self._setup, retrained=retrained, calibration=self.current.state())
+        return SavedModel(
+            setup=self._setup,
+            retrained=retrained,
+            slots=self.slots,
+            calibration=self.current.state(),
+        )
 
-    def _generic(
-        self, idle_w: float, peak_w: float | None = None, doubt: float = GUESS_DOUBT
-    ) -> CalibratedModel:
+    def _generic(self, guess_factor: float, straight: float) -> CalibratedModel:
+        idle_w, peak_w = self._settings.idle_watts, self._settings.peak_watts
+        doubt = STATED_DOUBT if idle_w else GUESS_DOUBT
+        guess_w = guess_factor * IDLE_W_PER_ROOT_CPU * math.sqrt(max(self.cpus, 1))
+        idle_w = idle_w or (peak_w / PEAK_OVER_IDLE if peak_w else guess_w)
         range_w = (peak_w or PEAK_OVER_IDLE * idle_w) - idle_w
         full = self._start.predict(np.array([[100.0, 0.0, 0.0]]))
         scale = range_w / float(full.watts[0] - full.idle_watts[0])
-        return CalibratedModel(
-            self._start, self.cpus, starting_state(idle_w, scale, range_w, doubt)
-        )
+        state = starting_state(idle_w, scale, range_w, doubt, straight)
+        return CalibratedModel(self._start, self.cpus, state)

@@ -62,9 +62,10 @@ class PowerMonitor:
 
     def record(self, observation: Observation) -> PowerEstimate:
         """Learn from the span between two consecutive samples, and add up its energy."""
-        usage = read_usage(observation, self._saved.per_cpu)
-        self._saved.per_cpu = dict(usage.per_cpu)
         model = self._model_for(observation.sample)
+        model.seat([vm.name for vm in observation.guests])
+        usage = read_usage(observation, self._saved.per_cpu, model.slots)
+        self._saved.per_cpu = dict(usage.per_cpu)
         for measurement in self._profiler.measure(observation, usage):
             error_percent = model.learn(measurement)
             # On a virtual clock, the moment that a worker finished would change the run.
@@ -74,7 +75,8 @@ class PowerMonitor:
 
     def estimate(self, observation: Observation) -> PowerEstimate:
         """Changes nothing, so any span may be asked about."""
-        usage = read_usage(observation, self._saved.per_cpu)
+        slots = self._model_for(observation.sample).slots
+        usage = read_usage(observation, self._saved.per_cpu, slots)
         return self._estimate(observation, usage, charged_s=0.0)
 
     def problems(self) -> tuple[str, ...]:

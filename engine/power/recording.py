@@ -83,7 +83,7 @@ async def record_power(
                 elapsed_s += max(observation.span_s, 0.0)
                 usage = read_usage(observation, {})
                 for measurement in profiler.measure(observation, usage):
-                    named = zip(FEATURE_NAMES, measurement.totals, strict=True)
+                    named = zip(FEATURE_NAMES, measurement.totals, strict=False)
                     rates = [f"{rate:.7g}" if name in usage.counted else "" for name, rate in named]
                     time = f"{observation.sample.time_s:.0f}"
                     write_row([time, workload, *rates, f"{measurement.watts:.2f}"])

@@ -11,12 +11,13 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from engine.power.alignment import Measurement
 from engine.power.calibration import CalibrationState
-from engine.power.features import FEATURES
+from engine.power.features import FEATURES, VM_SLOTS
 from engine.power.host_model import HostModel
 
 MIN_READINGS = 60
 MAX_READINGS = 8000
 MIN_PAUSE_S, MAX_PAUSE_S = 600.0, 6 * 3600.0
+CLEARLY_BETTER = 0.9  # a smaller gain on one stretch of readings is mostly luck
 WORKER_TIMEOUT_S = 600.0
 # -P keeps the current folder's files from being imported.
 WORKER = (sys.executable, "-P", "-m", "engine.training.power_retrain")
@@ -25,7 +26,7 @@ WORKER = (sys.executable, "-P", "-m", "engine.training.power_retrain")
 class RetrainRequest(BaseModel):
     cpus: int
     idle_watts: float
-    rows: list[list[float]]  # the features, the watts, the span and the running model's error
+    rows: list[list[float]]  # the totals, the watts, the span and the running model's error
 
 
 class RetrainReply(BaseModel):
@@ -66,7 +67,7 @@ class Retrainer:
             self._tasks.start_soon(self._retrain, model)
 
     async def _retrain(self, model: HostModel) -> None:
-        idle_watts = model.current.power(np.zeros(len(FEATURES))).idle_watts
+        idle_watts = model.current.power(np.zeros(len(FEATURES) + VM_SLOTS)).idle_watts
         request = RetrainRequest.model_construct(
             cpus=model.cpus, idle_watts=idle_watts, rows=list(self._rows)
         )
@@ -87,7 +88,7 @@ class Retrainer:
         self.running = False
 
     def _judge(self, model: HostModel, reply: RetrainReply) -> None:
-        better = reply.new_error_percent < reply.old_error_percent
+        better = reply.new_error_percent < CLEARLY_BETTER * reply.old_error_percent
         if better:
             model.adopt(reply.model, reply.calibration)
             self._pause_s = MIN_PAUSE_S

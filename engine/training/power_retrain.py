@@ -20,13 +20,14 @@ WARM_UP = 30  # readings that bring the new model's calibration up to date befor
 def retrain(request: RetrainRequest) -> RetrainReply:
     """Fit to the older readings, then replay the newest as the running model met them."""
     table = np.array(request.rows)
-    totals, (watts, spans_s, old_errors) = table[:, : len(FEATURES)], table[:, len(FEATURES) :].T
+    totals, (watts, spans_s, old_errors) = table[:, :-3], table[:, -3:].T
     split = len(table) - min(len(table) // 4, MAX_HELD_OUT)
-    used = np.count_nonzero(totals[:split], axis=0) > 0
+    features = totals[:split, : len(FEATURES)]
+    used = np.count_nonzero(features, axis=0) > 0
     used[CPU_COLUMN] = True
     # A host that never rests says nothing of its idle power; keep the running estimate.
-    anchors = max(split // 50, 2)
-    rows = np.vstack([totals[:split, used], np.zeros((anchors, used.sum()))])
+    anchors = max(split // 10, 2)
+    rows = np.vstack([features[:, used], np.zeros((anchors, used.sum()))])
     targets = np.append(watts[:split], [max(request.idle_watts, 0.1 * watts.min())] * anchors)
     names = [name for name, is_used in zip(FEATURE_NAMES, used, strict=True) if is_used]
     content = export_model(fit_model(rows, targets), names)
