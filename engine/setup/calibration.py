@@ -107,7 +107,7 @@ class Calibration:
             try:
                 vm = await self._view()
                 if vm.pins.get(resource, own_pin) != own_pin:
-                    self._say(f"{resource.label} was set by someone else meanwhile, and stays")
+                    self._say(f"{resource.label}: set by someone else meanwhile, and left so")
                     continue
                 try:
                     if resource in self._raised:
@@ -116,7 +116,7 @@ class Calibration:
                     await self._require(UnpinVm(self._plan.vm, resource))
             except VconfError as error:
                 back = f" to {self._raised[resource].old}" if resource in self._raised else ""
-                self._say(f"{resource.label} is not back{back}: {error}")
+                self._say(f"{resource.label}: not back{back}: {error}")
                 self.restored = False
 
     async def _give(self, pin_s: float) -> None:
@@ -152,7 +152,7 @@ class Calibration:
             raise VconfError(f"the guest has come to use more, so it keeps {value} MiB")
         if resource in vm.pending and size_of(vm, resource) > value + drift:
             raise VconfError(f"it was requested, but the guest still has {size_of(vm, resource)}")
-        self._say(f"{resource.label} is back to {value}")
+        self._say(f"{resource.label}: back to {value}")
 
     async def _safe_memory_mib(self, old_mib: int) -> int:
         """The old size, unless the guest's programs have grown out of it meanwhile."""

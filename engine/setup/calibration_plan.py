@@ -2,11 +2,12 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 from engine.commands import Connection, SetSize
 from engine.errors import InputError, VconfError
+from engine.ledger import DRIFT_MIB
 from engine.modes import Mode
 from engine.profile import Profile
 from engine.samples import Resource, VmSample, VmState
@@ -58,6 +59,8 @@ def guest_to_calibrate(survey: Survey, profile: Profile, name: str) -> VmSample:
     if vm.throughput is None and not survey.sample.virtual_clock:
         cause = survey.probe_problems.get(name, "it needs a probe; see docs/probes.md")
         raise VconfError(f"the throughput of {name} is unknown: {cause}")
+    if survey.kind == "libvirt":  # only its boot vCPUs cannot be unplugged; added ones can
+        return replace(vm, obstacles=replace(vm.obstacles, vcpu_remove=None))
     return vm
 
 
@@ -79,6 +82,9 @@ async def plan_calibration(connection: Connection, vm: VmSample) -> CalibrationP
         if reason := _reason_to_keep(vm, view, resource):
             kept[resource] = reason
             continue
+        target_mib = vm.target_memory_mib if resource is Resource.MEMORY else None
+        if target_mib is not None and abs(target_mib - old) <= DRIFT_MIB:
+            old = target_mib  # a balloon settles near its target, and the target is what goes back
         new, refusal = await _most_allowed(connection, vm.name, resource, old, ceiling)
         if new > old:
             raises.append(Raise(resource, old, new))

@@ -17,7 +17,10 @@ _FIXES = {
         "libvirt": "run `vconf doctor --fix`; the guest needs the virtio balloon driver",
         "plugin": "have the plug-in send available_memory_mib, or set memory_url in a probe",
     },
-    "memory": {"xen": _REPORTER, "libvirt": "give it <memballoon model='virtio'/> and restart it"},
+    "memory": {
+        "xen": _REPORTER,
+        "libvirt": "it needs a virtio balloon with its driver, statistics on, and unpinned memory",
+    },
     "memory ceiling": {
         "xen": "set maxmem above memory in its configuration, and create it again",
         "libvirt": "raise it with `virsh setmaxmem VM SIZE --config`, then stop and start it",
@@ -82,12 +85,13 @@ async def _turn_on_statistics(surveyor: Surveyor, survey: Survey) -> list[Findin
         return []
     from engine.hosts.libvirt.host import LibvirtHost
 
-    assert isinstance(surveyor.host, LibvirtHost)
+    host = surveyor.host
+    assert isinstance(host, LibvirtHost)
     repairs = []
-    for vm in survey.unreported:
-        if surveyor.profile.settings_for(vm.name).managed:
+    for vm in filter(host.lacks_guest_statistics, survey.guests):
+        if vm.state is VmState.RUNNING and surveyor.profile.settings_for(vm.name).managed:
             try:
-                await surveyor.host.enable_guest_statistics(vm)
+                await host.enable_guest_statistics(vm)
                 repairs.append(Finding("--fix", True, f"turned on guest statistics for {vm.name}"))
             except HostError as error:
                 repairs.append(Finding("--fix", False, f"{vm.name}: {error}"))
@@ -180,7 +184,7 @@ def _sizes(vm: VmSample, kind: str, settings: VmSettings) -> Iterator[Finding]:
         yield Finding("add vCPUs", True, f"it has {vm.vcpus}; can go up to {vm.max_vcpus}")
 
     if obstacles.vcpu_remove:
-        yield limited("take vCPUs", obstacles.vcpu_remove, "")
+        yield limited("take vCPUs", obstacles.vcpu_remove, "boot vCPUs")
     elif obstacles.vcpu_return:
         yield limited("take vCPUs", f"agents will not: {obstacles.vcpu_return}", "vCPU return")
     elif obstacles.min_vcpus > 1:

@@ -80,7 +80,7 @@ async def test_beside_a_running_controller_pins_are_left_as_found(bench):
 async def test_memory_that_the_guest_has_come_to_use_is_not_taken_back(bench):
     calibration, said, web = await calibrate(bench, lambda: bench.set("used_mib", 1500))
     assert not calibration.restored
-    assert "memory is not back to 1024" in said
+    assert "memory: not back to 1024" in said
     assert (web.memory_mib, web.vcpus, web.pins) == (pytest.approx(1650, abs=1), 2, {})
 
 

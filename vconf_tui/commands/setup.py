@@ -124,12 +124,14 @@ def calibrate(
     from engine.profile import load_profile
     from engine.settings import parse_duration_s
     from engine.setup.calibration import make_plan, steps_for
+    from vconf_tui.running import log_to_stderr
 
     settings = load_profile(profile)
     try:
         steps = steps_for(parse_duration_s(duration), settings.interval_s)
     except ValueError as error:
         raise InputError(f"--for: {error}") from error
+    log_to_stderr()
     plan = anyio.run(make_plan, settings, state_dir, vm)
     _say(f"For {steps} intervals of {settings.interval_s:g} s, {vm} would have:")
     for each in plan.raises:
