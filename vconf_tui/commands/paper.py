@@ -1,5 +1,75 @@
 """Commands for the VCONF paper's agents and experiments."""
 
+import sys
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from engine.errors import VconfError
+from engine.text import printable
+from vconf_tui.options import ProfileOption, StateDirOption
+
 app = typer.Typer()
+
+SeedOption = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Fixes the random choices.")]
+
+
+@app.command()
+def sample(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Samples are added to this file.")],
+    profile: ProfileOption = None,
+    steps: Annotated[int, typer.Option(min=1, help="Intervals for each workload.")] = 1000,
+    workload: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The load that runs now, or one simulated phase."),
+    ] = None,
+    allow_exploration: Annotated[
+        bool, typer.Option("--allow-exploration", help="Let it re-size real VMs at random.")
+    ] = False,
+    seed: SeedOption = 1000,
+    state_dir: StateDirOption = None,
+) -> None:
+    """Visit many configurations, and record the reward of each."""
+    from engine.profile import load_profile
+    from engine.session import RunOptions
+    from engine.training.paper_sampling import collect_samples, sample_writer, steady_workloads
+    from vconf_tui.running import run_until_signal
+
+    workloads = steady_workloads(load_profile(profile), workload)
+    options = RunOptions(state_dir=state_dir, seed=seed, allow_exploration=allow_exploration)
+    keep = sample_writer(out)
+
+    async def work() -> None:
+        with typer.progressbar(
+            length=steps * len(workloads), label="Sampling", file=sys.stderr
+        ) as bar:
+            await collect_samples(workloads, options, steps, keep, lambda: bar.update(1))
+
+    if not run_until_signal(work):
+        raise VconfError("interrupted; the samples are kept, and `vconf restore` puts sizes back")
+
+
+@app.command()
+def train(
+    samples: Annotated[list[Path], typer.Argument(help="Files from `vconf paper sample`.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the networks.")],
+    profile: ProfileOption = None,
+    sweeps: Annotated[int, typer.Option(min=1, max=10**7, help="For each Q network.")] = 10_000,
+    seed: SeedOption = 0,
+) -> None:
+    """Train the reward networks, the Q networks and the workload classifier."""
+    from engine.profile import load_profile
+    from engine.training.paper_sampling import read_samples
+
+    settings, (problem, rows) = load_profile(profile).paper, read_samples(samples)
+
+    from engine.training.paper_networks import train_networks
+
+    card = train_networks(problem, rows, settings, sweeps, seed, out)
+    for name, count, error in zip(
+        card.workloads, card.sample_counts, card.reward_errors, strict=True
+    ):
+        typer.echo(f"{printable(name)}: {count} samples, held-out reward error {error:.3f}")
+    typer.echo(f"Workloads told apart in {card.classifier_accuracy:.1%} of held-out samples.")
+    typer.echo(f"To use them, set `models` in the profile's [paper] table to {out}.", err=True)

@@ -17,7 +17,7 @@ class PaperSettings(Section):
     max_total_weight: int | None = Field(None, ge=1, le=1 << 30)
     sla: Annotated[Literal["strict", "soft"], AnyCase] = "strict"
     policy: Annotated[Literal["adaptive", "static"], AnyCase] = "adaptive"
-    table_start: Annotated[Literal["best", "network", "guided", "zeros"], AnyCase] = "best"
+    table_start: Annotated[Literal["auto", "network", "guided", "zeros"], AnyCase] = "auto"
     alpha: float = Field(0.1, gt=0, le=1)
     gamma: float = Field(0.9, ge=0, lt=1)
     epsilon: float = Field(0.1, ge=0, le=1)

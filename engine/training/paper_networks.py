@@ -1,0 +1,149 @@
+"""Trains the paper's networks from samples, and writes them as ONNX."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.neural_network import MLPRegressor
+
+from engine.agents.paper.model_based import Model, update_q
+from engine.agents.paper.network import HIDDEN, Network, scaled
+from engine.agents.paper.problem import Levels, Mask, Problem
+from engine.agents.paper.settings import PaperSettings
+from engine.agents.paper.trained import CARD_FILE, CLASSIFIER_FILE, Q_FILE, REWARD_FILE, Card
+from engine.agents.paper.traversal import Sample
+from engine.cpu_shares import Floats
+from engine.errors import InputError
+from engine.training.export import mlp_to_onnx
+
+FEWEST_SAMPLES = 20
+HELD_OUT_BLOCK, HELD_OUT_EVERY = 20, 10  # samples taken together are alike: hold out whole runs
+FIT_ITERATIONS = 1000
+SWEEP_ACTIONS = 2000
+
+
+def train_networks(
+    problem: Problem,
+    samples: Sequence[Sample],
+    settings: PaperSettings,
+    sweeps: int,
+    seed: int,
+    folder: Path,
+) -> Card:
+    rng = np.random.default_rng(seed)
+    workloads = list(dict.fromkeys(sample.workload for sample in samples))
+    labels = np.array([workloads.index(sample.workload) for sample in samples], dtype=int)
+    counts = np.bincount(labels, minlength=1)
+    if not problem.parameters:
+        raise InputError("no VM in these samples has a size that can change")
+    if counts.min() < FEWEST_SAMPLES:
+        raise InputError(f"each workload needs {FEWEST_SAMPLES} samples; one has {counts.min()}")
+    states = np.array([sample.state for sample in samples])
+    rewards = np.array([sample.reward for sample in samples])
+    held_out = _held_out(labels)
+
+    files, errors, visits = {}, [], []
+    for index in range(len(workloads)):
+        own = labels == index
+        fitted, tested = own & ~held_out, own & held_out
+        mlp = _fit(scaled(problem, states[fitted]).astype(float), rewards[fitted], HIDDEN, seed)
+        arrays = [each for layer in zip(mlp.coefs_, mlp.intercepts_, strict=True) for each in layer]
+        reward = Network.from_arrays(problem, arrays)
+        errors.append(round(float(np.abs(reward(states[tested]) - rewards[tested]).mean()), 4))
+        q = _fit_q(reward, problem, settings, sweeps, rng)
+        files |= {REWARD_FILE.format(index): mlp, Q_FILE.format(index): _as_mlp(q)}
+        visits.append(_mean_rewards(problem, states[own], rewards[own]))
+
+    metrics = np.ma.masked_invalid(np.array([sample.metrics for sample in samples], dtype=float))
+    means = metrics.mean(axis=0).filled(0).round(4)
+    rows = metrics.filled(means)
+    classifier = files[CLASSIFIER_FILE] = _fit_classifier(rows[~held_out], labels[~held_out], seed)
+    guesses = classifier.predict(rows[held_out]).reshape(held_out.sum(), -1).argmax(axis=1)
+    card = Card(
+        problem=problem,
+        workloads=workloads,
+        mean_metrics=means.tolist(),
+        visited_rewards=visits if all(visits) else [],
+        seed=seed,
+        sample_counts=counts.tolist(),
+        reward_errors=errors,
+        classifier_accuracy=round(float(np.mean(guesses == labels[held_out])), 4),
+    )
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, network in files.items():
+        (folder / name).write_bytes(mlp_to_onnx(network, card.stamp(name)))
+    (folder / CARD_FILE).write_text(card.model_dump_json() + "\n", encoding="utf-8")
+    return card
+
+
+def _held_out(labels: Levels) -> Mask:
+    """A tenth of each workload's samples."""
+    held_out = np.zeros(len(labels), dtype=bool)
+    for label in np.unique(labels):
+        rows = np.flatnonzero(labels == label)
+        block = min(HELD_OUT_BLOCK, len(rows) // HELD_OUT_EVERY)
+        held_out[rows] = np.arange(len(rows)) // block % HELD_OUT_EVERY == HELD_OUT_EVERY // 2
+    return held_out
+
+
+def _fit(
+    rows: Floats,
+    targets: Floats,
+    hidden: Sequence[int],
+    seed: int,
+    iterations: int = FIT_ITERATIONS,
+) -> MLPRegressor:
+    mlp = MLPRegressor(
+        hidden_layer_sizes=hidden,
+        activation="logistic",
+        solver="lbfgs",
+        alpha=0.01,
+        max_iter=iterations,
+        tol=1e-6,
+        random_state=seed,
+    )
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return mlp.fit(rows, targets)
+
+
+def _fit_q(
+    reward: Network,
+    problem: Problem,
+    settings: PaperSettings,
+    sweeps: int,
+    rng: np.random.Generator,
+) -> Network:
+    """Algorithm 2, from the reward network: holding still for ever is worth the reward."""
+    model = Model(reward, reward.copy())
+    starts = problem.random_states(5000, rng)
+    walks = max(SWEEP_ACTIONS // problem.action_count, 8)
+    update_q(
+        model, problem, settings, starts, walks, np.geomspace(1e-2, 1e-4, sweeps).tolist(), 0, rng
+    )
+    return model.q
+
+
+def _fit_classifier(rows: Floats, labels: Levels, seed: int) -> MLPRegressor:
+    """One output for each workload. Standardisation is folded into the first layer."""
+    mean, spread = rows.mean(axis=0), np.maximum(rows.std(axis=0), 0.1)
+    targets = np.eye(labels.max() + 1)[labels].squeeze()
+    mlp = _fit((rows - mean) / spread, targets, (12,), seed, iterations=150)
+    mlp.coefs_[0] /= spread[:, None]
+    mlp.intercepts_[0] -= mean @ mlp.coefs_[0]
+    return mlp
+
+
+def _mean_rewards(problem: Problem, states: Levels, rewards: Floats) -> list[float]:
+    """For each listed state; empty unless all of them were visited."""
+    listed = () if problem.listed_states is None else problem.listed_states
+    visits = [rewards[(states == state).all(axis=1)] for state in listed]
+    return [round(float(each.mean()), 4) for each in visits] if all(map(len, visits)) else []
+
+
+def _as_mlp(network: Network) -> MLPRegressor:
+    mlp = MLPRegressor(hidden_layer_sizes=HIDDEN, activation="logistic")
+    mlp.coefs_, mlp.intercepts_ = map(list, zip(*network.layers, strict=True))
+    mlp.n_layers_, mlp.n_outputs_, mlp.out_activation_ = len(HIDDEN) + 2, 1, "identity"
+    return mlp
