@@ -55,6 +55,11 @@ class SturdyDriver(LinuxDriver):
             except OSError:
                 break
 
+    def _sigcont_application(self, *_: object) -> None:
+        """A hangup sends SIGCONT too. Resuming then would start a second, endless input thread."""
+        if self._must_signal_resume:
+            self.resume_application_mode()
+
     def _get_terminal_size(self) -> tuple[int, int]:
         """Textual prefers $COLUMNS, which no resize updates. A serial line has no size."""
         with suppress(OSError):
@@ -74,5 +79,6 @@ class SturdyDriver(LinuxDriver):
         poller = select.poll()
         poller.register(self.fileno, select.POLLHUP)
         poller.poll()
+        self.exit_event.set()  # the input thread would read the end of file without pause
         with suppress(RuntimeError):  # the loop has ended
             self._loop.call_soon_threadsafe(self._app.exit)

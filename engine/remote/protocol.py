@@ -36,7 +36,8 @@ class _Request(BaseModel):
 @cache
 def _adapter(kind: type) -> TypeAdapter[Any]:
     # A bare dataclass takes no config, and by default NaN becomes a null that is not read back.
-    return TypeAdapter(kind | None, config=ConfigDict(ser_json_inf_nan="constants"))
+    optional: Any = kind | None
+    return TypeAdapter(optional, config=ConfigDict(ser_json_inf_nan="constants"))
 
 
 def encode(message: object) -> bytes:

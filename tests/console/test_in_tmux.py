@@ -45,6 +45,9 @@ def test_every_ending_restores_the_terminal(ending, tmp_path):
         before = line_settings(tmux)
         pid = tmux.launch(*make_host(tmp_path))
         assert line_settings(tmux) != before
+        os.kill(pid, signal.SIGCONT)  # comes with every hangup, and must change nothing
+        tmux.press("?")
+        tmux.expect("Help")
         tmux.press("q") if ending == "q" else os.kill(pid, ending)
         assert "Traceback" not in tmux.expect("end=0")
         assert line_settings(tmux) == before

@@ -4,12 +4,13 @@ import os
 import pty
 import select
 import shlex
+import signal
 import subprocess
 import sys
 import termios
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 DEADLINE_S = 30
@@ -31,6 +32,7 @@ def children(pid):
 class Tmux:
     def __init__(self, width, height):
         self.command = ["tmux", "-u", "-L", f"vconf-{uuid.uuid4().hex[:8]}", "-f", os.devnull]
+        self._launched = []
         self("new-session", "-d", "-x", width, "-y", height, "env LANG=C.UTF-8 PS1='$ ' sh")
         self("set", "-g", "status", "off")
         self.resize(width, height)
@@ -39,7 +41,16 @@ class Tmux:
         return self
 
     def __exit__(self, *_):
+        """Whatever was launched must end with its terminal."""
         subprocess.run([*self.command, "kill-server"], capture_output=True)
+        try:
+            for process in self._launched:
+                assert select.select([process], [], [], DEADLINE_S)[0], "it outlived tmux"
+        finally:
+            for process in self._launched:
+                with suppress(ProcessLookupError):
+                    signal.pidfd_send_signal(process, signal.SIGKILL)
+                os.close(process)
 
     def __call__(self, *arguments):
         words = [*self.command, *map(str, arguments)]
@@ -60,7 +71,9 @@ class Tmux:
             f"clear; {env} {shlex.join([*VCONF, *map(str, arguments)])}; echo end=$?", "Enter"
         )
         self.expect("q quit")
-        return children(int(self.ask("pane_pid")))[0]
+        pid = children(int(self.ask("pane_pid")))[0]
+        self._launched.append(os.pidfd_open(pid))
+        return pid
 
     def screen(self, colours=False):
         return self("capture-pane", "-p", *["-e", "-N"] * colours)
