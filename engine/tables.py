@@ -17,6 +17,7 @@ from engine.errors import InputError
 MAX_TABLE_BYTES = 64 * 1024 * 1024
 MAX_COLUMNS = 200
 MAX_TITLE_ROWS = 50
+SUMMARY_LABELS = ("total", "totals", "grand total", "sum", "average", "mean")
 SEPARATORS = ",;\t|"
 
 
@@ -114,9 +115,13 @@ def read_table(path: Path, required: Sequence[str]) -> Table:
     text = _read_text(path)
     try:
         separator, header_row, header = _find_header(path, text, required)
-        rows = list(_data_rows(path, islice(_rows(text, separator), header_row, None), header))
+        body = islice(_rows(text, separator, strict=True), header_row, None)
+        rows = list(_data_rows(path, body, header))
     except csv.Error as error:
-        raise InputError(f"{path}: not a CSV file: {error}") from error
+        raise InputError(f"{path}: not valid CSV; is a quote left open? ({error})") from error
+    # A spreadsheet's closing totals are not data, unless the first row has such a label too.
+    while rows and _is_summary(rows[-1][1]) and not _is_summary(rows[0][1]):
+        rows.pop()
     columns = list(zip(*(cells for _, cells in rows), strict=True)) or [()] * len(header)
     named: dict[str, Sequence[str]] = {
         key: cells for key, cells in zip(header, columns, strict=True) if key
@@ -137,8 +142,13 @@ def _read_text(path: Path) -> str:
         raise InputError(f'{path}: not UTF-8 text; save it as "CSV UTF-8"') from error
 
 
-def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+def _is_summary(cells: list[str]) -> bool:
+    return next(filter(None, cells)).casefold().rstrip(":") in SUMMARY_LABELS
+
+
+def _rows(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
+    lines = io.StringIO(text, newline="")
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     return enumerate((list(map(str.strip, row)) for row in reader), start=1)
 
 

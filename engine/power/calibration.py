@@ -36,9 +36,10 @@ GUESS_DOUBT = 0.4  # standard deviations, as shares: of guessed watts
 STATED_DOUBT = 0.005  # of watts that were stated or fitted
 DRIFT_PER_HOUR = 0.005
 SHIFT = 0.2
-START_NOISE, MIN_NOISE = 0.02, 0.002
+START_NOISE, MIN_NOISE, MAX_NOISE = 0.02, 0.002, 0.2  # of a reading, as shares
 SURPRISE = 3.0  # in standard deviations; a reading counts no further than this
 SHIFT_EVIDENCE = 3.5  # two full surprises in one direction, or a longer run of smaller ones
+ROUNDING = 1e-7  # keeps the covariance invertible, whatever the readings
 ERROR_MEMORY_S = 120.0
 SETTLED_READINGS = 3
 
@@ -131,8 +132,9 @@ class CalibratedModel:
     def _filter(self, terms: Floats, watts: float, span_s: float) -> None:
         self._covariance += self._doubt(DRIFT_PER_HOUR) * min(span_s / 3600, 1.0)
         missed = watts - terms @ self._mean
-        noise = (self._noise * watts) ** 2
-        surprise = missed / np.sqrt(terms @ self._covariance @ terms + noise)
+        doubt = terms @ self._covariance @ terms
+        noise = max((self._noise * watts) ** 2, ROUNDING * doubt)
+        surprise = missed / np.sqrt(doubt + noise)
         capped = np.clip(surprise, -SURPRISE, SURPRISE)
         self._evidence = np.maximum(self._evidence + np.array([capped, -capped]) - 1, 0.0)
         discount = 1.0
@@ -141,18 +143,22 @@ class CalibratedModel:
             self._evidence[:] = 0
         else:
             discount = max((surprise / SURPRISE) ** 2, 1.0)
-            self._noise = max(self._noise * float(np.sqrt(0.95 + 0.05 * capped**2)), MIN_NOISE)
+            seen = self._noise * np.sqrt(0.95 + 0.05 * capped**2)
+            self._noise = float(np.clip(seen, MIN_NOISE, MAX_NOISE))
         spread = self._covariance @ terms
         variance = (terms @ spread + noise) * discount
         self._mean += spread * missed / variance
-        self._covariance -= np.outer(spread, spread) / variance
+        margin = np.diag(ROUNDING * np.diag(self._covariance))
+        self._covariance += margin - np.outer(spread, spread) / variance
 
     def _doubt(self, share: float) -> Floats:
         return share**2 * _change_covariance(self._weights, self._range_w)
 
     def _nearest_allowed(self) -> Floats:
-        precision = np.linalg.inv(self._covariance)
-        return solve_non_negative(precision, precision @ self._mean)
+        spread = np.sqrt(np.diag(self._covariance))
+        correlation = self._covariance / np.outer(spread, spread)
+        precision = np.linalg.inv(correlation + ROUNDING * np.eye(TERMS))
+        return solve_non_negative(precision, precision @ (self._mean / spread)) * spread
 
 
 def _change_covariance(weights: Floats, range_w: float) -> Floats:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from engine.errors import InputError
 from engine.inference import Floats
 from engine.power.model import PowerModel
-from engine.power.settings import MAX_WATTS
+from engine.power.settings import MAX_WATTS, MIN_WATTS
 from engine.tables import Table, column_key, read_table
 
 NOT_FEATURES = ("watts", "time", "workload")
@@ -70,7 +70,7 @@ def read_dataset(path: Path, features: Sequence[str] | None = None) -> Dataset:
             f"found {len(features)}"
         )
     rows = _read_rows(table, features)
-    gaps = np.column_stack([~(watts > 0), np.isnan(rows)])
+    gaps = np.column_stack([~(watts >= MIN_WATTS), np.isnan(rows)])
     whole = ~gaps.any(axis=1)
     if not whole.all():
         worst = int(gaps.sum(axis=0).argmax())

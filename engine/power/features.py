@@ -64,7 +64,8 @@ def read_usage(
     rates = np.array([[user.get(counter, np.nan) for counter in _COUNTERS] for user in users])
     reported = np.isfinite(rates) @ _SUMS > 0
     rows = np.minimum(np.where(np.isfinite(rates), rates, 0.0), MAX_RATE) @ _SUMS
-    rows[:, CPU_COLUMN] *= 100 / max(observation.sample.cpus, 1)
+    cpus = max(observation.sample.cpus, 1)
+    rows[:, CPU_COLUMN] = 100 * np.minimum(rows[:, CPU_COLUMN] / cpus, 1.0)
     cpu, per_cpu, counted = rows[:, CPU_COLUMN], dict(usual_per_cpu), []
     for column, feature in enumerate(FEATURES):
         has = reported[:, column]

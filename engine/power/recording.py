@@ -39,11 +39,11 @@ def _appending(path: Path) -> Iterator[Callable[[list[str]], object]]:
 
 
 async def _observations(
-    host: Host, profiler: Profiler, profile: Profile, warn: Callable[[str], None]
+    host: Host, profiler: Profiler, profile: Profile, tell: Callable[[str], None]
 ) -> AsyncIterator[Observation]:
     before = profiler.annotate(await host.observe())
     if profile.power.meter is None and before.watts is None and not before.virtual_clock:
-        warn("the profile names no `meter` under [power]; waiting for the host's own watts")
+        tell("the profile names no `meter` under [power]; waiting for the host's own watts")
     failures = 0
     while True:
         if before.virtual_clock:
@@ -56,7 +56,7 @@ async def _observations(
             failures += 1
             if failures == 3:
                 raise
-            warn(str(error))
+            tell(str(error))
             continue
         failures = 0
         yield observe(before, after)
@@ -64,9 +64,9 @@ async def _observations(
 
 
 async def record_power(
-    profile: Profile, path: Path, workload: str, duration_s: float, warn: Callable[[str], None]
-) -> int:
-    """Returns the number of rows written. Takes no lock and never writes to a VM."""
+    profile: Profile, path: Path, workload: str, duration_s: float, tell: Callable[[str], None]
+) -> None:
+    """Takes no lock and never writes to a VM."""
     power = profile.power
     patience_s = PATIENCE_S + power.meter_interval_s + power.meter_delay_s + power.meter_averaging_s
     rows, elapsed_s, last_row_s, warned = 0, 0.0, 0.0, set[str]()
@@ -77,9 +77,9 @@ async def record_power(
     ):
         profiler = start_profiler(power, runner, tasks)
         if host.simulated:
-            warn("this host is simulated")
+            tell("this host is simulated")
         with _appending(path) as write_row:
-            async for observation in _observations(host, profiler, profile, warn):
+            async for observation in _observations(host, profiler, profile, tell):
                 elapsed_s += max(observation.span_s, 0.0)
                 usage = read_usage(observation, {})
                 for measurement in profiler.measure(observation, usage):
@@ -90,7 +90,7 @@ async def record_power(
                     rows, last_row_s = rows + 1, elapsed_s
                 for problem in set(profiler.problems()) - warned:
                     warned.add(problem)
-                    warn(problem)
+                    tell(problem)
                 silent = elapsed_s - last_row_s > max(patience_s, 3 * observation.span_s)
                 if silent or elapsed_s >= duration_s:
                     break
@@ -100,4 +100,4 @@ async def record_power(
             f"no watts to record for {elapsed_s - last_row_s:.0f} s, after {rows} rows; "
             "check `meter` under [power], and record for a minute or more"
         )
-    return rows
+    tell(f"added {rows} rows to {path}")

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 from collections import deque
 
 import anyio
@@ -73,10 +74,11 @@ class Retrainer:
         )
         self._pause_s = min(2 * self._pause_s, MAX_PAUSE_S)
         try:
-            with anyio.fail_after(WORKER_TIMEOUT_S):
-                done = await anyio.run_process(
-                    WORKER, input=request.model_dump_json().encode(), start_new_session=True
-                )
+            # A file, since writing to the pipe of a worker that has died would raise.
+            with anyio.fail_after(WORKER_TIMEOUT_S), tempfile.NamedTemporaryFile() as file:
+                file.write(request.model_dump_json().encode())
+                file.flush()
+                done = await anyio.run_process([*WORKER, file.name], start_new_session=True)
             reply = RetrainReply.model_validate_json(done.stdout)
         except subprocess.CalledProcessError as error:
             last_line = error.stderr.decode(errors="replace").strip().rpartition("\n")[2]

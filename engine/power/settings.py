@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from engine.settings import AnyCase, CommandLine, ProfilePath, Seconds, SecondsOrZero, Section
 
-MAX_WATTS = 1e6
+MIN_WATTS, MAX_WATTS = 0.1, 1e6
 MeterKind = Literal["ipmi", "hwmon", "redfish", "rapl", "wattsup", "command"]
 _OWN_KEYS = {
     "command": ("command",),
@@ -19,8 +19,8 @@ _PRIVATE_URL = re.compile(r"https://|http://(localhost|127\.0\.0\.1|\[::1\])(:\d
 
 
 class PowerSettings(Section):
-    idle_watts: float | None = Field(None, ge=0.1, le=MAX_WATTS)
-    peak_watts: float | None = Field(None, ge=0.2, le=MAX_WATTS)  # at full CPU load
+    idle_watts: float | None = Field(None, ge=MIN_WATTS, le=MAX_WATTS)
+    peak_watts: float | None = Field(None, ge=MIN_WATTS, le=MAX_WATTS)  # at full CPU load
     model: ProfilePath | None = None  # written by `vconf power fit`
     perf_stat: bool = False  # count cycles and cache misses of each VM's process
     pid_file: str = Field("/run/libvirt/qemu/{name}.pid", pattern=r"^/.*\{(name|id)\}")

@@ -1,7 +1,8 @@
-"""The worker process that retrains the power model: a request on stdin, a reply on stdout."""
+"""The worker process that retrains the power model: a request in a file, a reply on stdout."""
 
 import os
 import sys
+from pathlib import Path
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -45,4 +46,5 @@ def retrain(request: RetrainRequest) -> RetrainReply:
 if __name__ == "__main__":
     os.nice(19)
     with threadpool_limits(1):
-        print(retrain(RetrainRequest.model_validate_json(sys.stdin.read())).model_dump_json())
+        asked = RetrainRequest.model_validate_json(Path(sys.argv[1]).read_bytes())
+        print(retrain(asked).model_dump_json())

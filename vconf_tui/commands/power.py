@@ -5,6 +5,7 @@ import math
 import re
 import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -110,11 +111,10 @@ def record(
     ] = None,
 ) -> None:
     """Add the host's counters and measured watts to a CSV file. Never writes to a VM."""
-    import anyio
-
     from engine.power.recording import record_power
     from engine.profile import load_profile
     from engine.settings import parse_duration_s
+    from vconf_tui.running import run_until_signal
 
     if not re.fullmatch(r"(\w[\w .+-]{0,63})?", workload):
         raise InputError("--workload takes a short name of letters, digits, spaces and . + - _")
@@ -122,5 +122,6 @@ def record(
         duration_s = math.inf if duration is None else parse_duration_s(duration)
     except ValueError as error:
         raise InputError(f"--for: {error}") from error
-    rows = anyio.run(record_power, load_profile(profile), data, workload, duration_s, _tell)
-    _tell(f"added {rows} rows to {data}")
+    run_until_signal(
+        partial(record_power, load_profile(profile), data, workload, duration_s, _tell)
+    )

@@ -6,14 +6,14 @@ from collections.abc import Callable
 import anyio
 
 from engine.errors import HostError
-from engine.power.settings import MAX_WATTS
+from engine.power.settings import MAX_WATTS, MIN_WATTS
 
 READ_TIMEOUT_S = 20.0  # a BMC can take seconds
 
 
 def plausible(watts: float | None) -> float | None:
     """Meters print 0 when they have no figure."""
-    return watts if watts is not None and 0 < watts <= MAX_WATTS else None
+    return watts if watts is not None and MIN_WATTS <= watts <= MAX_WATTS else None
 
 
 class Meter(ABC):
