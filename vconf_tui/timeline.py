@@ -8,7 +8,7 @@ from engine.store.history_reader import History, Period, Stretch
 class Timeline:
     def __init__(self, history: History, period: Period) -> None:
         self.history = history
-        self.steps = history.steps_in(period)
+        self.steps = history.replayable_in(period)
         self.step = self.steps[-1]
         self.times_s = history.time_of(self.steps[0]), history.time_of(self.steps[-1])
         self._overview: list[Stretch] = []

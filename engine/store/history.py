@@ -1,6 +1,7 @@
 """Writes history. It never raises: control goes on without it."""
 
 import logging
+import math
 import sqlite3
 import time
 import zlib
@@ -153,21 +154,25 @@ class HistoryWriter:
         self._prune(db, step, snapshot.time_s)
 
     def _prune(self, db: sqlite3.Connection, newest: int, time_s: float) -> None:
-        oldest, oldest_s = db.execute("SELECT step, time_s FROM steps LIMIT 1").fetchone()
         (size,) = db.execute(
             "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
         ).fetchone()
-        if size > self._settings.max_size_mib * 2**20:
-            kept_from = min(oldest + PRUNED_AT_ONCE, newest)
-        elif oldest_s < time_s - self._settings.keep_s:
-            (kept_from,) = db.execute(
-                "SELECT max(step) + 1 FROM steps WHERE step < ? AND time_s < ?",
-                (oldest + PRUNED_AT_ONCE, time_s - self._settings.keep_s),
-            ).fetchone()
-        else:
-            return
-        for table in TABLES:
-            db.execute(f"DELETE FROM {table} WHERE step < ?", (kept_from,))
+        oversize = size > self._settings.max_size_mib * 2**20
+        _drop_oldest(db, TABLES, newest, math.inf if oversize else time_s - self._settings.keep_s)
+        # Snapshots are most of the bytes, and only a replay needs them.
+        _drop_oldest(db, ("snapshots",), newest, time_s - self._settings.keep_replay_s)
+
+
+def _drop_oldest(
+    db: sqlite3.Connection, tables: Sequence[str], newest: int, before_s: float
+) -> None:
+    (last,) = db.execute(
+        f"SELECT max(step) FROM steps WHERE step IN (SELECT step FROM {tables[0]} ORDER BY step"
+        " LIMIT ?) AND step < ? AND +time_s < ?",
+        (PRUNED_AT_ONCE, newest, before_s),
+    ).fetchone()
+    for table in tables if last is not None else ():
+        db.execute(f"DELETE FROM {table} WHERE step <= ?", (last,))
 
 
 def _insert(db: sqlite3.Connection, table: str, rows: Sequence[Row]) -> None:

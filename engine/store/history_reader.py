@@ -72,6 +72,13 @@ class History:
             raise InputError(f"{self._path} holds no step of that period")
         return range(first, last + 1)
 
+    def replayable_in(self, period: Period) -> range:
+        steps = self.steps_in(period)
+        first = self._value("SELECT min(step) FROM snapshots") or steps.stop
+        if first >= steps.stop:
+            raise InputError("that period is older than `keep_replay`; export or report it instead")
+        return range(max(first, steps.start), steps.stop)
+
     def time_of(self, step: int) -> float:
         return float(self._value("SELECT time_s FROM steps WHERE step = ?", step) or 0.0)
 

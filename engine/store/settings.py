@@ -10,7 +10,8 @@ from engine.settings import Seconds, Section
 class HistorySettings(Section):
     enabled: bool = True
     keep_s: Seconds = Field(35 * 86400.0, alias="keep")
-    max_size_mib: int = Field(256, ge=1)
+    keep_replay_s: Seconds = Field(7 * 86400.0, alias="keep_replay")
+    max_size_mib: int = Field(512, ge=1)
 
 
 class MetricsSettings(Section):

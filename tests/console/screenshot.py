@@ -8,7 +8,7 @@ from tests.console.picture import draw_capture
 from tests.console.tmux import Tmux
 
 WIDTH, HEIGHT = 132, 34
-DEMO_S = 45
+DEMO_S = 39
 PICTURE = Path(__file__).parents[2] / "docs" / "screenshot.png"
 
 if __name__ == "__main__":
@@ -17,4 +17,4 @@ if __name__ == "__main__":
         tmux.press("j")
         time.sleep(DEMO_S)
         picture = draw_capture(tmux.screen(colours=True), WIDTH, HEIGHT)
-    picture.quantize(128).save(PICTURE, optimize=True)
+    picture.save(PICTURE, optimize=True)

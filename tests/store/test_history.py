@@ -58,6 +58,15 @@ def test_old_steps_go_from_every_table(path):
         assert stored(path, f"SELECT min(step), max(step) FROM {table}") == [(30, 90)]
 
 
+def test_figures_outlast_what_a_replay_needs(path):
+    write_history(path, minutes(30), keep_replay="10m")
+    with closing(History(path)) as history:
+        assert history.steps_in(Period()) == range(1, 31)
+        assert history.replayable_in(Period()) == range(20, 31)
+        with pytest.raises(InputError, match="keep_replay"):
+            history.replayable_in(Period(until_s=START_S))
+
+
 def test_the_file_stays_within_its_size(path):
     write_history(path, minutes(400, *(vm(f"vm{n}") for n in range(40))), max_size_mib=1)
     assert 0.8 < path.stat().st_size / 2**20 <= 1.02

@@ -104,9 +104,9 @@ def _alternatives(alternatives: tuple[Alternative, ...], width: int) -> list[Lin
     return [
         [
             *_fact("" if rank else "Weighed", ""),
-            *fit([(each.move, Ink.PLAIN if rank else Ink.STRONG)], move_width),
+            *fit([(each.move, Ink.PLAIN)], move_width),
             ("  Q ", Ink.FAINT),
-            (f"{figure(each.q_value, 3):>6}", Ink.PLAIN if rank else Ink.GOOD),
+            (f"{figure(each.q_value, 3):>6}", Ink.STRONG),
             (f"  {effect(each.predicted)}" if each.predicted else "", Ink.FAINT),
         ]
         for rank, each in enumerate(alternatives)

@@ -23,7 +23,7 @@ def pin_term(pin_s: float | None) -> str:
 
 
 class SizeDialog(Dialog):
-    """Opens on the present size, so Enter alone changes nothing."""
+    """Opens on the present or pending size, so Enter alone changes nothing."""
 
     def __init__(
         self,
@@ -34,7 +34,7 @@ class SizeDialog(Dialog):
     ) -> None:
         self.title = f"Set {resource.label} of {shorten(vm.name, 36)}"
         self._vm, self._resource, self._ask, self._submit = vm, resource, ask, submit
-        self._old = int(getattr(vm, resource) or 0)
+        self._old = vm.pending.get(resource) or int(getattr(vm, resource) or 0)
         self._text = str(self._old)
         self._typing = False
         self._pin = 0
