@@ -24,6 +24,7 @@ CURVES = {
     "test": ("zipf", "exponential", "linear", "cliff", "two-tier", "two-tier", "hyperbolic"),
 }
 TEST_MECHANISMS = {"scheduler": "lottery", "queue": "sharing", "disk": "knee", "warming": "steady"}
+QUIET_CHANCE = 0.6  # that a VM is off its peak in a phase: VMs take turns to need the host
 PHASE_ORDERS = ("ABCA", "ABAC", "ABCB", "ABAB")
 
 Table = dict[str, Any]
@@ -80,7 +81,7 @@ def _workload(rng: Rng, suite: Suite) -> Table:
         "variability": log_uniform(rng, 0.6, 2.5),
         "vcpu_cost": rng.uniform(0, 0.04),
         "used_memory_mib": log_uniform(rng, 250, 1500),
-        "working_set_mib": log_uniform(rng, 300, 4000),
+        "working_set_mib": log_uniform(rng, 500, 5000),
         "curve": str(rng.choice(CURVES[suite])),
         "skew": log_uniform(rng, 0.6, 1.7),
         "reads": log_uniform(rng, 2, 40),
@@ -89,7 +90,7 @@ def _workload(rng: Rng, suite: Suite) -> Table:
         "io_wait_share": rng.choice([1, rng.uniform(0.4, 1)]),
         "warm": log_uniform(rng, 30, 150),
     }
-    if rng.random() < 0.4:  # memory does nothing for it
+    if rng.random() < 0.35:  # memory does nothing for it
         workload |= {"reads": rng.choice([0, log_uniform(rng, 0.05, 2)]), "reads_floor": 1}
     rate = 1000 * cpus / cpu_ms
     if rng.random() < 0.35:
@@ -115,12 +116,12 @@ def _phases(rng: Rng, vms: Table, scenario: Scenario) -> list[Table]:
     def variant(vm: Table) -> Table:
         load = "clients" if "clients" in vm else "rate"
         changes: Table = {}
-        if scenario != "traces" and rng.random() < 0.55:
+        if scenario != "traces" and rng.random() < QUIET_CHANCE:
             changes[load] = vm[load] * rng.uniform(0.25, 0.7)
         if scenario != "traces" and rng.random() < 0.2:
             changes["cpu_ms"] = vm["cpu_ms"] * rng.uniform(0.5, 0.8)
-        if rng.random() < (0.15 if scenario == "traces" else 0.4):
-            changes["working_set_mib"] = vm["working_set_mib"] * rng.uniform(0.2, 0.6)
+        if rng.random() < (0.15 if scenario == "traces" else QUIET_CHANCE):
+            changes["working_set_mib"] = vm["working_set_mib"] * rng.uniform(0.15, 0.5)
         if rng.random() < 0.1:
             changes["used_memory_mib"] = vm["used_memory_mib"] * rng.uniform(0.5, 0.9)
         return changes
@@ -134,7 +135,7 @@ def _phases(rng: Rng, vms: Table, scenario: Scenario) -> list[Table]:
 def _fit_host(rng: Rng, simulation: Table, scenario: Scenario) -> Profile | None:
     """Size the hardware, the SLAs and a poor starting configuration. None if it is too easy."""
     names = list(simulation["vm"])
-    cached_share = rng.uniform(0.7, 1.1, len(names))
+    cached_share = rng.uniform(0.85, 1.1, len(names))
     moments = _moments({**simulation, "cpus": 4096}, scenario)
     good = [_good_sizes(moment, cached_share) for moment in moments]
     ample = [
@@ -145,16 +146,16 @@ def _fit_host(rng: Rng, simulation: Table, scenario: Scenario) -> Profile | None
         run.outcome.throughput @ (run.reads + moment.workloads["writes"])
         for run, moment in zip(ample, moments, strict=True)
     )
-    cpus = math.ceil(max(run.outcome.cpu_use.sum() for run in ample) / rng.uniform(0.55, 0.85))
+    cpus = math.ceil(max(run.outcome.cpu_use.sum() for run in ample) / rng.uniform(0.6, 0.88))
     simulation |= {"cpus": max(cpus, 2), "disk_iops": max(iops / rng.uniform(0.15, 0.55), 300)}
     simulation["io_cpu_ms"] = 1000 * rng.uniform(0, 0.05) * cpus / simulation["disk_iops"]
     good = [replace(sizes, vcpus=np.minimum(sizes.vcpus, simulation["cpus"])) for sizes in good]
     response_ms = _responses_ms(_moments(simulation, scenario), good).max(axis=0)
     if (response_ms > 8000 * np.max([run.outcome.response_s for run in ample], axis=0)).any():
         return None
-    sla_ms = response_ms * rng.uniform(1.3, 2.2, len(names))
+    sla_ms = response_ms * rng.uniform(1.25, 2.0, len(names))
 
-    memory_mib = max(sizes.memory_mib.sum() for sizes in good) * rng.uniform(1.03, 1.25)
+    memory_mib = max(sizes.memory_mib.sum() for sizes in good) * rng.uniform(1.02, 1.15)
     priorities = np.ones(len(names))
     if scenario == "too-small":
         simulation["cpus"] = max(int(0.75 * ample[0].outcome.cpu_use.sum()), 1)
@@ -202,7 +203,7 @@ def _good_sizes(moment: Moment, cached_share: Floats) -> Sizes:
     abrupt = np.isin(work.curves, ("cliff", "two-tier"))
     cache_mib = work["working_set_mib"] * np.where(abrupt, 1.02, cached_share)
     memory_mib = work["used_memory_mib"] + np.where(work["reads_floor"] < 1, cache_mib, 0)
-    vcpus = np.ceil(cpu_use / 0.65)
+    vcpus = np.ceil(cpu_use / 0.6)
     weight = np.maximum(256 * cpu_use / (vcpus if moment.weight_per_vcpu else 1), 1)
     least_mib = np.maximum(1.15 * work["used_memory_mib"], 512)
     return Sizes(np.maximum(memory_mib, least_mib), np.maximum(vcpus, 1), weight)

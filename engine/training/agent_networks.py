@@ -1,7 +1,7 @@
 """Trains the default agent's reward and Q networks from simulated experience."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +10,9 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from threadpoolctl import threadpool_limits
 
 from engine.agents.vconf.features import unsquash
-from engine.agents.vconf.networks import Q_FILE, REWARD_FILE, input_names
+from engine.agents.vconf.networks import Q_FILE, REWARD_FILE, Network, input_names
 from engine.inference import OnnxModel
-from engine.training.agent_rows import Examples, q_examples, reward_examples
+from engine.training.agent_rows import Examples, Rows, q_examples, reward_examples
 from engine.training.experience import Rng, random_batch
 from engine.training.export import mlp_to_onnx
 
@@ -51,14 +51,14 @@ def train_networks(folder: Path, recipe: Recipe, seed: int, progress: Progress) 
         progress(recipe.batches)
 
     training, held_out = gather(lambda: reward_examples(rng, random_batch(rng)))
-    network = MLPRegressor(hidden_layer_sizes=recipe.reward_layers, **_options(seed))
+    network = MLPRegressor(hidden_layer_sizes=recipe.reward_layers, **network_options(seed))
     fit(network, training, recipe.reward_epochs, rng, after_epoch)
     reward_bytes = to_onnx(network, input_names()[0])
     reward = OnnxModel(reward_bytes, REWARD_FILE)
     quality = response_errors(reward, held_out) | {"reward_rows": len(training.inputs)}
 
     training, held_out = gather(lambda: q_examples(rng, random_batch(rng), reward))
-    classifier = MLPClassifier(hidden_layer_sizes=recipe.q_layers, **_options(seed))
+    classifier = MLPClassifier(hidden_layer_sizes=recipe.q_layers, **network_options(seed))
     fit(classifier, training, recipe.q_epochs, rng, after_epoch)
     q_bytes = to_onnx(classifier, input_names()[1])
     risk = 1 / (1 + np.exp(-OnnxModel(q_bytes, Q_FILE)(held_out.inputs)[:, 0]))
@@ -80,7 +80,7 @@ def write_networks(folder: Path, reward: bytes, q: bytes, quality: dict[str, flo
         partial.replace(folder / name)
 
 
-def response_errors(network: OnnxModel, examples: Examples) -> dict[str, float]:
+def response_errors(network: Network, examples: Examples) -> dict[str, float]:
     """Mean absolute error in the log of the response time, beside predicting no change."""
     actual = unsquash(examples.targets[:, 0].astype(np.float64))
     predicted = unsquash(network(examples.inputs)[:, 0])
@@ -96,12 +96,23 @@ def fit(
     epochs: int,
     rng: Rng,
     after_epoch: Callable[[], None],
+    start: Sequence[Rows] = (),
 ) -> None:
-    """Standardises the inputs for training, then folds that into the first layer."""
+    """Standardises the inputs for training, then folds that into the first layer.
+
+    `start` holds the weights and biases of each layer in turn, from an earlier fit.
+    """
     mean = examples.inputs.mean(axis=0, dtype=np.float64)
     spread = examples.inputs[:200_000].std(axis=0, dtype=np.float64) + 1e-6
     classes = {"classes": [0, 1]} if isinstance(network, MLPClassifier) else {}
     chunks = max(len(examples.inputs) // 200_000, 1)
+    if start:
+        network.partial_fit(examples.inputs[:BATCH_ROWS], examples.targets[:BATCH_ROWS])
+        del network._optimizer  # its moments belong to the weights that are being replaced
+        network.coefs_ = [each.copy() for each in start[::2]]
+        network.intercepts_ = [each.ravel().copy() for each in start[1::2]]
+        network.intercepts_[0] += mean @ network.coefs_[0]
+        network.coefs_[0] *= spread[:, None]
     with threadpool_limits(1):  # matrices this small gain nothing from threads
         for epoch in range(epochs):
             for chunk, rows in enumerate(
@@ -113,20 +124,18 @@ def fit(
                 # scikit-learn has no schedule for Adam.
                 network._optimizer.learning_rate_init = network.learning_rate_init * (1.01 - done)
             after_epoch()
-    network.intercepts_[0] = (network.intercepts_[0] - (mean / spread) @ network.coefs_[0]).astype(
-        np.float32
-    )
-    network.coefs_[0] = (network.coefs_[0] / spread[:, None]).astype(np.float32)
+    network.intercepts_[0] -= (mean / spread) @ network.coefs_[0]
+    network.coefs_[0] /= spread[:, None]
 
 
 def to_onnx(network: MLPRegressor | MLPClassifier, inputs: list[str]) -> bytes:
-    """A classifier is written without its last sigmoid, so that small risks keep their precision."""
+    """A classifier loses its last sigmoid, so that small risks keep their precision."""
     linear_output = MLPRegressor()
     vars(linear_output).update(vars(network), out_activation_="identity")
     return mlp_to_onnx(linear_output, {"inputs": ",".join(inputs)})
 
 
-def _options(seed: int) -> dict[str, object]:
+def network_options(seed: int) -> dict[str, object]:
     return {
         "batch_size": BATCH_ROWS,
         "learning_rate_init": 0.002,

@@ -99,7 +99,7 @@ def random_batch(rng: Rng) -> Batch:
     calm = replace(start, ios=calm_ios)
     past = _solve(machine, replace(load, clients=0.7 * load.clients), calm, io_wait_share)
     past_latency_s = sometimes(0.7, _seen(rng, machine, calm, past, noise).io_latency_s, 1.0)
-    signals = replace(signals, best_io_latency_s=np.minimum(signals.io_latency_s, past_latency_s))
+    signals = signals.remembering(past_latency_s)
 
     eagerness = np.maximum(rng.uniform(0, 0.7, hosts), 1 / count)
     on_cpu, on_io = (eagerness * (rng.random(hosts) < chance) for chance in (0.75, 0.55))
@@ -112,12 +112,7 @@ def random_batch(rng: Rng) -> Batch:
         sometimes(0.7 * on_cpu, weight * log_uniform(rng, 0.2, 6, shape), weight),
         sometimes(on_io, new_ios, ios),
     )
-    io_ratio = (after.ios + IO_FLOOR) / (ios + IO_FLOOR)
-    move = replace(
-        signals.together(after.vcpus, after.weight),
-        log_io=np.log(io_ratio),
-        log_host_io=np.log(total(signals.host_io_share * io_ratio)),
-    )
+    move = signals.with_ios(signals.together(after.vcpus, after.weight), after.ios)
     changed = (after.vcpus != vcpus) | (after.weight != weight) | (after.ios != ios)
     return Batch(machine, load, io_wait_share, before, after, noise, signals, move, changed)
 

@@ -2,11 +2,14 @@
 
 import json
 import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from vconf_tui.options import JsonOption, ProfileOption
+from vconf_tui.options import JsonOption, ProfileOption, StateDirOption
 
 if TYPE_CHECKING:
     from engine.evaluation.figures import Estimate
@@ -55,6 +58,57 @@ def compare(
         else:
             cells = (_cell(figures[key], digits) for key, (_, digits) in COLUMNS.items())
             typer.echo(f"{agent:<16}" + "".join(f"{cell:>13}" for cell in cells))
+
+
+@app.command()
+def train(
+    out: Annotated[Path, typer.Option(metavar="D", help="The folder to write.")] = Path("models"),
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 1,
+    from_history: Annotated[
+        bool, typer.Option("--from-history", help="Fine-tune on the host's recorded history.")
+    ] = False,
+    profile: ProfileOption = None,
+    state_dir: StateDirOption = None,
+) -> None:
+    """Train the default agent's reward and Q networks."""
+    from engine.errors import InputError
+    from engine.training.agent_networks import Recipe, train_networks
+
+    try:
+        out.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=out).close()  # fail now, not after the training
+    except OSError as error:
+        raise InputError(f"cannot write to {out}: {error.strerror}") from error
+    if from_history:
+        quality = _fine_tune(profile, state_dir, out, seed)
+    else:
+        with typer.progressbar(length=Recipe().work, label="Training", file=sys.stderr) as bar:
+            quality = train_networks(out, Recipe(), seed, bar.update)
+    typer.echo(json.dumps(quality))
+    if quality["response_error"] < quality.get("response_error_before", float("inf")):
+        typer.echo(f'To use the networks, put models = "{out.resolve()}" in the profile.', err=True)
+    else:
+        typer.echo("Fine-tuning predicted the latest changes no better: nothing written.", err=True)
+
+
+def _fine_tune(name: str | None, state_dir: Path | None, out: Path, seed: int) -> dict[str, float]:
+    import anyio
+
+    from engine.profile import load_profile
+    from engine.session import state_folder
+    from engine.shipped import shipped_folder
+    from engine.store.history_reader import History
+    from engine.store.history_schema import FILE_NAME
+    from engine.training.fine_tuning import EPOCHS, fine_tune, snapshots_around_changes
+
+    profile = load_profile(name)
+    path = anyio.run(state_folder, profile, state_dir) / FILE_NAME
+    with (
+        closing(History(path)) as history,
+        typer.progressbar(length=EPOCHS, label="Fine-tuning", file=sys.stderr) as bar,
+    ):
+        start = profile.models or shipped_folder("models")
+        return fine_tune(snapshots_around_changes(history), start, out, seed, bar.update)
 
 
 def _cell(figure: "Estimate | None", digits: int) -> str:

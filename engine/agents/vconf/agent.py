@@ -1,9 +1,8 @@
 """The default agent: learn from the interval, value every VM's options, choose them together."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
-import numpy as np
 from pydantic import TypeAdapter
 
 from engine.agents.interface import Agent, Decision, Situation
@@ -136,9 +135,8 @@ class VconfAgent(Agent):
         places = {}
         learned.best_io_latency_s *= LATENCY_FADE
         for pool in pools.values():
-            signals = pool_signals(pool, observation, learned.best_io_latency_s)
-            learned.best_io_latency_s = min(learned.best_io_latency_s, signals.io_latency_s.item())
-            signals = replace(signals, best_io_latency_s=np.array([learned.best_io_latency_s]))
+            signals = pool_signals(pool, observation).remembering(learned.best_io_latency_s)
+            learned.best_io_latency_s = signals.best_io_latency_s.item()
             sizes = [
                 candidate_sizes(
                     each, self._profile.settings_for(each.guest.name).min_memory_mib, unit

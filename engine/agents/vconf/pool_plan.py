@@ -8,7 +8,7 @@ from engine.agents.vconf.cpu_search import CpuSearch
 from engine.agents.vconf.memory_search import value_memory
 from engine.agents.vconf.networks import Networks
 from engine.agents.vconf.reads_outlook import LOG_IO_LEVELS, io_chances
-from engine.agents.vconf.signals import Signals
+from engine.agents.vconf.signals import Signals, signals_of
 from engine.agents.vconf.tuning import Tuning
 from engine.agents.vconf.valuation import Member, Valuer
 from engine.changes import Effect
@@ -19,9 +19,7 @@ from engine.samples import Counter, Resource
 STRUGGLE_STEPS = 6
 
 
-def pool_signals(
-    members: Sequence[Member], observation: Observation, best_io_latency_s: float
-) -> Signals:
+def pool_signals(members: Sequence[Member], observation: Observation) -> Signals:
     host, pool = observation.sample, members[0].guest.sample.cpu_pool
     names = {member.guest.name for member in members}
     others = [vm for vm in observation.vms if vm.sample.cpu_pool == pool and vm.name not in names]
@@ -29,19 +27,8 @@ def pool_signals(
         rates.get(Counter.CPU, 0.0)
         for rates in (observation.other_rates, *(vm.rates for vm in others))
     )
-    cpus = host.pool_cpus.get(pool, host.cpus)
-    scale = host.weight_scale
-    rows = []
-    for member in members:
-        sample, reading = member.guest.sample, member.reading
-        vcpus = max(sample.vcpus, 1)
-        limit = min(sample.usable_cpus or np.inf, sample.cap_cpus or np.inf)
-        weight = (sample.weight or scale.default) * (vcpus if scale.per_vcpu else 1)
-        measured = (reading.cpu_use, reading.cpu_wait, reading.throughput, reading.response_s)
-        rows.append((limit, vcpus, weight, *measured, reading.reads + reading.writes))
-    columns = np.array(rows, dtype=np.float64).T.copy()
-    free_cpus = np.array([max(cpus - taken, cpus / 4, 0.25)])
-    return Signals(free_cpus, *columns, np.array([best_io_latency_s]))  # type: ignore[call-arg]
+    vms = [(member.guest.sample, member.reading) for member in members]
+    return signals_of(vms, host.pool_cpus.get(pool, host.cpus), taken, host.weight_scale)
 
 
 class PoolPlan:

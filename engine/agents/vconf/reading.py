@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 
 from engine.agents.interface import Guest
-from engine.agents.vconf.signals import NOMINAL_REQUEST_S
 from engine.samples import Counter
 
+NOMINAL_REQUEST_S = 0.01  # with no probe, this much CPU time counts as one request
 IOS_PER_SWAPPED_MIB = 32
 ASSUMED_IO_S = 0.004
 LEAST_CPU_USE = 0.002

@@ -3,14 +3,16 @@
 Arrays have VMs on the last axis. In training the first axis holds hosts; in a search, moves.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from engine.agents.vconf.reading import NOMINAL_REQUEST_S, Reading
 from engine.cpu_shares import Floats, available_cpus
+from engine.samples import VmSample, WeightScale
 
-NOMINAL_REQUEST_S = 0.01  # with no probe, this much CPU time counts as one request
 IO_FLOOR = 0.02  # for each request: keeps ratios finite for a VM that never reads
 
 
@@ -103,6 +105,16 @@ class Signals:
             vcpus, weight, share, weighted / total(self.cpu_use), all_demand, all_vcpus
         )
 
+    def with_ios(self, move: Move, ios: Floats) -> Move:
+        """Every VM also comes to need these I/Os for each request."""
+        ratio = (ios + IO_FLOOR) / (self.ios + IO_FLOOR)
+        return replace(
+            move, log_io=np.log(ratio), log_host_io=np.log(total(self.host_io_share * ratio))
+        )
+
+    def remembering(self, io_latency_s: float | Floats) -> "Signals":
+        return replace(self, best_io_latency_s=np.minimum(self.io_latency_s, io_latency_s))
+
     def _demand(self, vcpus: Floats) -> Floats:
         return np.minimum(np.minimum(self.appetite, self.cpu_limit), vcpus)
 
@@ -118,3 +130,18 @@ class Signals:
         share = np.clip(share, 1e-3, self.cpu_limit)
         lightness = np.log(mean_weight / weight)
         return Move(vcpus, share, lightness, all_demand / self.cpus, all_vcpus / self.cpus)
+
+
+def signals_of(
+    vms: Sequence[tuple[VmSample, Reading]], cpus: int, others_use: float, scale: WeightScale
+) -> Signals:
+    """`others_use` is CPU time in the pool that is not these VMs', such as dom0's."""
+    rows = []
+    for sample, reading in vms:
+        vcpus = max(sample.vcpus, 1)
+        limit = min(sample.usable_cpus or np.inf, sample.cap_cpus or np.inf)
+        weight = (sample.weight or scale.default) * (vcpus if scale.per_vcpu else 1)
+        measured = (reading.cpu_use, reading.cpu_wait, reading.throughput, reading.response_s)
+        rows.append((limit, vcpus, weight, *measured, reading.reads + reading.writes))
+    columns = list(np.array(rows, dtype=np.float64).T.copy())
+    return Signals(*[np.array([max(cpus - others_use, cpus / 4, 0.25)]), *columns, np.ones(1)])
