@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,9 +36,14 @@ _TO_PYTHON = {
 }
 
 
+def folded(text: str) -> str:
+    """One spelling for texts that differ only in letter case or Unicode form."""
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
 def column_key(heading: str) -> str:
     """ "CPU util" and "cpu-util" both name the column `cpu_util`."""
-    return "_".join(heading.replace("-", " ").casefold().split())
+    return "_".join(folded(heading).replace("-", " ").split())
 
 
 def _marks_that_read(cell: str) -> list[str]:

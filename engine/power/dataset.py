@@ -11,7 +11,7 @@ from engine.errors import InputError
 from engine.inference import Floats
 from engine.power.model import PowerModel
 from engine.power.settings import MAX_WATTS, MIN_WATTS
-from engine.tables import Table, column_key, read_table
+from engine.tables import Table, column_key, folded, read_table
 
 NOT_FEATURES = ("watts", "time", "workload")
 MIN_ROWS = 20
@@ -25,7 +25,7 @@ class Dataset:
     rows: Floats
     watts: Floats
     workloads: NDArray[np.object_]  # one name throughout if the file has no labels
-    notes: tuple[str, ...]  # what was left out
+    notes: tuple[str, ...]  # what was left out, or looks wrong
 
 
 def feature_names(listed: str) -> list[str]:
@@ -63,7 +63,9 @@ def read_dataset(path: Path, features: Sequence[str] | None = None) -> Dataset:
     if features is None:
         columns = [name for name in table.cells if name not in NOT_FEATURES]
         features = [name for name in columns if table.is_numeric(name)]
-        notes = [f"column {name!r} holds no numbers" for name in columns if name not in features]
+        notes = [
+            f"left out column {name!r}: no numbers" for name in columns if name not in features
+        ]
     if not 0 < len(features) <= MAX_FEATURES:
         raise InputError(
             f"{path}: expected 1 to {MAX_FEATURES} numeric columns of counters beside 'watts', "
@@ -77,9 +79,14 @@ def read_dataset(path: Path, features: Sequence[str] | None = None) -> Dataset:
         column = f"column {features[worst - 1]!r} is" if worst else "column 'watts' is 0 or"
         cause = f"{column} blank, first in row {table.row_numbers[int(gaps[:, worst].argmax())]}"
         _require_rows(path, int(whole.sum()), f" ({cause})")
-        notes.append(f"{len(table) - whole.sum()} of {len(table)} rows have gaps: {cause}")
+        notes.append(f"left out {len(table) - whole.sum()} of {len(table)} rows: {cause}")
+    for column in np.flatnonzero((np.diff(rows[whole], axis=0) > 0).all(axis=0)):
+        notes.append(
+            f"column {features[column]!r} rises in every row; if it is a time or a running total "
+            "and not a rate, name the other columns with --features"
+        )
     labels = table.cells.get("workload", [""] * len(table))
-    workloads = np.array([label.casefold() or "unlabelled" for label in labels], dtype=object)
+    workloads = np.array([folded(label) or "unlabelled" for label in labels], dtype=object)
     return Dataset(tuple(features), rows[whole], watts[whole], workloads[whole], tuple(notes))
 
 

@@ -35,7 +35,7 @@ def _read(data: Path, features: str | None) -> "Dataset":
 
     dataset = read_dataset(data, None if features is None else feature_names(features))
     for note in dataset.notes:
-        _tell(f"left out: {note}")
+        _tell(note)
     return dataset
 
 
@@ -95,7 +95,7 @@ def evaluate(
             figures = {k: v for k, v in asdict(comparison).items() if k != "predicted"}
             print(json.dumps({"test": test, **figures}))
         else:
-            print("\n".join(describe_comparison(test, comparison, dataset.watts)))
+            typer.echo("\n".join(describe_comparison(test, comparison, dataset.watts)))
     if len(comparisons) == 1:
         _tell("a test on unseen workloads needs a `workload` column with two or more names")
 
