@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -80,9 +81,9 @@ def read_dataset(path: Path, features: Sequence[str] | None = None) -> Dataset:
         cause = f"{column} blank, first in row {table.row_numbers[int(gaps[:, worst].argmax())]}"
         _require_rows(path, int(whole.sum()), f" ({cause})")
         notes.append(f"left out {len(table) - whole.sum()} of {len(table)} rows: {cause}")
-    for column in np.flatnonzero((np.diff(rows[whole], axis=0) > 0).all(axis=0)):
+    for name in compress(features, np.min(np.diff(rows[whole], axis=0), axis=0) > 0):
         notes.append(
-            f"column {features[column]!r} rises in every row; if it is a time or a running total "
+            f"column {name!r} rises in every row; if it is a time or a running total "
             "and not a rate, name the other columns with --features"
         )
     labels = table.cells.get("workload", [""] * len(table))
