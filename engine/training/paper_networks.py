@@ -41,7 +41,8 @@ def train_networks(
     if counts.min() < FEWEST_SAMPLES:
         raise InputError(f"each workload needs {FEWEST_SAMPLES} samples; one has {counts.min()}")
     states = np.array([sample.state for sample in samples])
-    rewards = np.array([sample.reward for sample in samples])
+    soft = settings.sla == "soft"
+    rewards = np.array([each.soft_reward if soft else each.strict_reward for each in samples])
     held_out = _held_out(labels)
 
     files, errors, visits = {}, [], []
@@ -63,6 +64,7 @@ def train_networks(
     guesses = classifier.predict(rows[held_out]).reshape(held_out.sum(), -1).argmax(axis=1)
     card = Card(
         problem=problem,
+        sla=settings.sla,
         workloads=workloads,
         mean_metrics=means.tolist(),
         visited_rewards=visits if all(visits) else [],

@@ -59,16 +59,21 @@ async def collect_samples(
     rng = np.random.default_rng(options.seed)
     options = replace(options, mode=Mode.AUTO, agent="traversal")
     for name, profile in workloads.items():
-        traversal = Traversal(profile, name, steps, keep, rng)
-        async with open_controller(profile, options, traversal) as controller:
-            await controller.run(steps, lambda _: on_step())
-            for _ in range(0 if controller.snapshot().simulated else RETURN_STEPS):
-                if not traversal.back_at_start:
-                    await controller.run(1)
-            if not (traversal.back_at_start or controller.snapshot().simulated):
-                raise VconfError(
-                    "the samples are kept, but some sizes are not back; see `vconf status`"
-                )
+        await _traverse(profile, options, Traversal(profile, name, steps, keep, rng), on_step)
+
+
+async def _traverse(
+    profile: Profile, options: RunOptions, traversal: Traversal, on_step: Callable[[], None]
+) -> None:
+    async with open_controller(profile, options, lambda *_: traversal) as controller:
+        await controller.run(traversal.steps, lambda _: on_step())
+        if controller.snapshot().simulated:
+            return
+        for _ in range(RETURN_STEPS):
+            if traversal.back_at_start:
+                return
+            await controller.run(1)
+    raise VconfError("the samples are kept, but some sizes are not back; see `vconf status`")
 
 
 def read_samples(paths: Sequence[Path]) -> tuple[Problem, list[Sample]]:

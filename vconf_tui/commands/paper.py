@@ -1,6 +1,8 @@
 """Commands for the VCONF paper's agents and experiments."""
 
+import logging
 import sys
+from collections import defaultdict
 from pathlib import Path
 from typing import Annotated
 
@@ -34,9 +36,13 @@ def sample(
     from engine.profile import load_profile
     from engine.session import RunOptions
     from engine.training.paper_sampling import collect_samples, sample_writer, steady_workloads
-    from vconf_tui.running import run_until_signal
+    from vconf_tui.running import log_to_stderr, run_until_signal
 
-    workloads = steady_workloads(load_profile(profile), workload)
+    settings = load_profile(profile)
+    workloads = steady_workloads(settings, workload)
+    log_to_stderr()
+    if settings.host.kind == "simulated":
+        logging.disable(logging.WARNING)  # most sizes miss an SLA: alerts would drown the bar
     options = RunOptions(state_dir=state_dir, seed=seed, allow_exploration=allow_exploration)
     keep = sample_writer(out)
 
@@ -73,3 +79,27 @@ def train(
         typer.echo(f"{printable(name)}: {count} samples, held-out reward error {error:.3f}")
     typer.echo(f"Workloads told apart in {card.classifier_accuracy:.1%} of held-out samples.")
     typer.echo(f"To use them, set `models` in the profile's [paper] table to {out}.", err=True)
+
+
+@app.command()
+def reproduce(
+    plots: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Draw Figures 6 to 10 in this folder.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=2, max=1000, help="Runs for each agent.")] = 10,
+) -> None:
+    """Run the paper's experiments on the simulator, and set its claims beside the results."""
+    from engine.evaluation.paper_experiments import list_runs, run_experiments
+    from engine.evaluation.paper_report import agents_table, claims_table, write_figures
+    from engine.evaluation.plots import prepare_plots
+
+    if plots:
+        prepare_plots(plots)
+    runs, results = list_runs(seeds), defaultdict(list)
+    with typer.progressbar(run_experiments(runs), len(runs), "Simulating", file=sys.stderr) as bar:
+        for experiment, trial in bar:
+            results[experiment].append(trial)
+    typer.echo(f"Simulated; means of {seeds} seeds with 95% intervals.\n")
+    typer.echo("\n".join([*claims_table(results), "", *agents_table(results)]))
+    if plots:
+        write_figures(results, plots)

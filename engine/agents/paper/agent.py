@@ -48,26 +48,23 @@ class PaperAgent(Agent):
         self._tasks: dict[tuple[str, ...], Task] = {}  # the latest comes last
 
     def decide(self, situation: Situation) -> Decision:
-        reward = observed_reward(situation, self._profile)
+        task, settings = self._task(situation), self._profile.paper
+        problem, trained = task.problem, task.trained
+        form = trained.card.sla if trained else settings.sla
+        reward = observed_reward(situation, self._profile, form)
         if reward is None:
             return Decision()
-        vms = tuple(sorted(guest.name for guest in situation.guests))
-        task = self._tasks.pop(vms, None) or self._new_task(Problem.of(situation, self._profile))
-        self._tasks[vms] = task
-        if len(self._tasks) > KEPT_VM_SETS:
-            del self._tasks[next(iter(self._tasks))]
         workload, note = 0, ""
-        if task.trained:
-            if self._profile.paper.policy == "adaptive":
-                workload = task.trained.identify_workload(system_metrics(situation))
-            note = f" (policy for {task.trained.card.workloads[workload]})"
+        if trained:
+            if settings.policy == "adaptive":
+                workload = trained.identify_workload(system_metrics(situation))
+            note = f" (policy for {trained.card.workloads[workload]})"
         elif self._trained:
             note = " (learning from scratch: it was trained for other VMs)"
-        allowed = task.problem.allowed(situation)
-        choice = task.learner.step(
-            Feedback(task.problem.state(situation), reward, workload, allowed)
-        )
-        return _decision(situation, task.problem, allowed, choice, choice.reason + note)
+        late = any(guest.standing.late for guest in situation.guests)
+        state, allowed = problem.state(situation), problem.allowed(situation)
+        choice = task.learner.step(Feedback(state, reward, late, workload, allowed))
+        return _decision(situation, problem, allowed, choice, choice.reason + note)
 
     def dump(self) -> bytes:
         tasks = [(task.problem, task.learner.dump()) for task in self._tasks.values()]
@@ -83,6 +80,14 @@ class PaperAgent(Agent):
                 except LookupError as error:
                     raise ValueError("part of what was learned is missing") from error
             self._tasks = tasks
+
+    def _task(self, situation: Situation) -> Task:
+        vms = tuple(sorted(guest.name for guest in situation.guests))
+        task = self._tasks.pop(vms, None) or self._new_task(Problem.of(situation, self._profile))
+        self._tasks[vms] = task
+        if len(self._tasks) > KEPT_VM_SETS:
+            del self._tasks[next(iter(self._tasks))]
+        return task
 
     def _new_task(self, problem: Problem) -> Task:
         matches = self._trained and self._trained.card.problem.vms == problem.vms

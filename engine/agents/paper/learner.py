@@ -18,6 +18,7 @@ class Feedback:
 
     state: Levels
     reward: float
+    late: bool
     workload: int
     allowed: Mask
 

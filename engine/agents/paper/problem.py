@@ -33,6 +33,9 @@ class Parameter(BaseModel):
     step: int = Field(ge=1, lt=1 << 40)
     top: int = Field(ge=1, lt=1 << 20)  # the highest level
 
+    def size(self, level: int) -> int:
+        return self.lowest + level * self.step
+
     def level(self, size: int) -> int:
         return math.floor((size - self.lowest) / self.step + 0.5)
 

@@ -6,6 +6,8 @@ from pydantic import Field
 
 from engine.settings import AnyCase, ProfilePath, Section
 
+SlaForm = Literal["strict", "soft"]
+
 
 class PaperSettings(Section):
     """The defaults are the paper's."""
@@ -15,7 +17,7 @@ class PaperSettings(Section):
     weight_step: int = Field(256, ge=1, le=65535)
     max_weight: int = Field(1024, ge=1, le=65535)
     max_total_weight: int | None = Field(None, ge=1, le=1 << 30)
-    sla: Annotated[Literal["strict", "soft"], AnyCase] = "strict"
+    sla: Annotated[SlaForm, AnyCase] = "strict"
     policy: Annotated[Literal["adaptive", "static"], AnyCase] = "adaptive"
     table_start: Annotated[Literal["auto", "network", "guided", "zeros"], AnyCase] = "auto"
     alpha: float = Field(0.1, gt=0, le=1)

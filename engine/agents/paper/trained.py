@@ -11,6 +11,7 @@ from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_valid
 
 from engine.agents.paper.network import Network
 from engine.agents.paper.problem import Problem
+from engine.agents.paper.settings import SlaForm
 from engine.agents.paper.workloads import METRICS_PER_VM
 from engine.errors import InputError
 from engine.inference import OnnxModel
@@ -26,6 +27,7 @@ Q_FILE = "q-{}.onnx"
 class Card(BaseModel):
     version: Literal[1] = 1
     problem: Problem
+    sla: SlaForm
     workloads: list[str] = Field(min_length=1)
     mean_metrics: list[FiniteFloat]  # stand in for unknown ones
     visited_rewards: list[list[FiniteFloat]]  # by workload and listed state, if all were visited

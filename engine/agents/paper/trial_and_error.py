@@ -53,5 +53,5 @@ class TrialAndError(Learner):
         settled = now.reward
         while True:
             now = yield Choice(NOP, "no single change helped")
-            if now.reward <= 0 or abs(now.reward - settled) > NEW_WORKLOAD_CHANGE:
+            if now.late or abs(now.reward - settled) > NEW_WORKLOAD_CHANGE:
                 return now
