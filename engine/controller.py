@@ -4,6 +4,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import anyio
@@ -14,6 +15,7 @@ from engine.agents.interface import Agent, Decision
 from engine.alerts import Alerts
 from engine.changes import Change
 from engine.commands import Command, Reply
+from engine.containment import ContainedAgent
 from engine.errors import HostError
 from engine.guard import Guard
 from engine.modes import Mode
@@ -56,21 +58,25 @@ class Controller:
         paced: bool = False,
     ) -> None:
         """`watcher` has its baseline. A paced virtual clock runs slowly enough to watch."""
-        self.mode, self.journal = mode, watcher.store
-        self._watcher, self._agent, self._agent_name = watcher, agent, agent_name
+        self.journal = watcher.store
+        self._watcher, self._agent, self._agent_name = watcher, ContainedAgent(agent), agent_name
         self._services, self._paced = services, paced
-        self._actuator = Actuator(watcher, lambda: self.mode, self._publish)
-        self._overrides = Overrides(watcher, self._actuator, agent)
+        self._actuator = Actuator(watcher, mode, self._publish)
+        self._overrides = Overrides(watcher, self._actuator, self._agent)
         self._alerts = Alerts(watcher)
         self._decision = Decision()
         self._advice: list[Change] = []
-        self._paused = False
         self._steps = 0
         self._step_due = anyio.current_time() + self._real_interval_s
         self._saved_at = time.monotonic()
         self._turn = anyio.Lock()  # one conversation with the host at a time
         self._step_now, self._published = anyio.Event(), anyio.Event()
         self._latest: Snapshot | None = None
+        self._alerts.update(self._problems())
+
+    @property
+    def mode(self) -> Mode:
+        return self._actuator.mode
 
     async def run(
         self, steps: int | None = None, on_step: Callable[[StepReport], None] | None = None
@@ -89,20 +95,22 @@ class Controller:
         self._steps += 1
         if not await watcher.refresh():
             self._raise_alerts()
+            self._publish()
             return StepReport(replace(self.snapshot(), reward=None), (), None)
         observation, board = watcher.close_interval()
         guard = watcher.guard_for(observation, board)
         plan = await self._plan(guard, observation, board)
         self._decision, self._advice = plan.decision, []
-        measured = self._snapshot_of(observation, board)
-        if self._paused or self.mode is Mode.WATCH:
+        measured = self._snapshot_of(guard, observation, board)
+        if self._actuator.paused or self.mode is Mode.WATCH:
             changes = []
         elif self.mode is Mode.AUTO:
             changes = await self._actuator.apply(guard, plan.orders)
         else:
-            changes = self._advice = [self._actuator.describe(guard, each) for each in plan.orders]
+            changes = self._actuator.advise(guard, plan.orders)
+            self._advice = [each for each in changes if not each.refusal]
         problems = self._services.probe_problems()
-        self._alerts.note_step(board, plan.decision.host_too_small, problems)
+        self._alerts.note_step(observation, board, plan.decision.host_too_small, problems)
         self._raise_alerts()
         if time.monotonic() - self._saved_at >= SAVE_EVERY_S:
             self.save()
@@ -111,10 +119,9 @@ class Controller:
 
     async def _plan(self, guard: Guard, observation: Observation, board: Scoreboard) -> Plan:
         situation, rescues = survey(self._watcher, guard, observation, board)
-        if not self._real_interval_s:
-            return make_plan(self._agent, situation, rescues)
-        # Somebody may be pressing keys meanwhile.
-        return await anyio.to_thread.run_sync(make_plan, self._agent, situation, rescues)
+        plan = partial(make_plan, self._watcher, self._agent, situation, rescues)
+        # Where time passes, somebody may be pressing keys meanwhile.
+        return await anyio.to_thread.run_sync(plan) if self._real_interval_s else plan()
 
     async def _wait_interval(self) -> None:
         """Sample for the panes until the step is due."""
@@ -171,9 +178,8 @@ class Controller:
         """Give pending changes a few seconds to be confirmed."""
         async with self._turn:
             records = self._watcher.ledger.records
-            await self._actuator.await_requests(
-                [(name, each) for name, record in records.items() for each in record.requests]
-            )
+            asked = [(name, each) for name, record in records.items() for each in record.requests]
+            await self._actuator.await_requests(asked, patiently=True)
         self._publish()
 
     async def _obey(self, command: Command) -> Reply:
@@ -181,7 +187,7 @@ class Controller:
             case commands.SetMode(mode):
                 return self._set_mode(mode)
             case commands.PauseAgent(paused):
-                self._paused, self._advice = paused, []
+                self._actuator.paused, self._advice = paused, []
                 return Reply(True, "the agent is paused" if paused else "the agent is running")
             case commands.StepNow():
                 self._step_now.set()
@@ -190,6 +196,8 @@ class Controller:
                 return self._overrides.change_pins(command)
             case commands.SetSize(preview=True):
                 return await self._overrides.set_size(command)
+            case commands.AnswerAdvice(accept=False):
+                return await self._answer(command)
             case commands.Restore() if self.mode is not Mode.WATCH:
                 self._set_mode(Mode.ADVISE)
         async with self._turn:
@@ -207,9 +215,9 @@ class Controller:
         return reply
 
     def _set_mode(self, mode: Mode) -> Reply:
-        self.mode, self._advice = mode, []
+        self._actuator.mode, self._advice = mode, []
         try:
-            self.journal.save({"mode": mode.encode()})
+            self._watcher.save({"mode": mode.encode()})
         except StoreError as error:
             return Reply(False, f"{mode} mode, for this run only: {error}")
         return Reply(True, f"{mode} mode")
@@ -226,17 +234,19 @@ class Controller:
     async def snapshots(self) -> AsyncIterator[Snapshot]:
         while True:
             published = self._published
-            self._latest = self._latest or self.snapshot()
-            yield self._latest
+            yield self.snapshot()
             await published.wait()
 
     def snapshot(self) -> Snapshot:
-        live = self._watcher.live
-        return self._snapshot_of(live, self._watcher.scorer.score(live, self._watcher.now_s))
+        """The latest sample, with rates over the last few seconds."""
+        if self._latest is None:
+            watcher, live = self._watcher, self._watcher.live
+            board = watcher.scorer.score(live, watcher.now_s)
+            self._latest = self._snapshot_of(watcher.guard_for(live, board), live, board)
+        return self._latest
 
-    def _snapshot_of(self, observation: Observation, board: Scoreboard) -> Snapshot:
+    def _snapshot_of(self, guard: Guard, observation: Observation, board: Scoreboard) -> Snapshot:
         watcher, sample = self._watcher, observation.sample
-        guard = watcher.guard_for(observation, board)
         return Snapshot(
             time_s=watcher.now_s,
             step=self._steps,
@@ -245,7 +255,7 @@ class Controller:
             virtual_clock=sample.virtual_clock,
             mode=self.mode,
             agent=self._agent_name,
-            paused=self._paused,
+            paused=self._actuator.paused,
             next_step_in_s=max(self._step_due - anyio.current_time(), 0.0),
             cpus=sample.cpus,
             cpu_use=host_cpu_use(observation),
@@ -258,6 +268,7 @@ class Controller:
             recent_changes=tuple(watcher.recent_changes),
             alerts=self._alerts.active,
             error=watcher.error,
+            weight_per_vcpu=sample.weight_scale.per_vcpu,
         )
 
     def _publish(self) -> None:
@@ -267,15 +278,17 @@ class Controller:
         self._published = anyio.Event()
 
     def _raise_alerts(self) -> None:
-        for alert in self._alerts.update(self._services.power_problems()):
+        self._alerts.update(self._problems())
+        for alert in self._alerts.announce():
             self._services.on_alert(alert)
+
+    def _problems(self) -> dict[str, str | None]:
+        return {"agent": self._agent.problem, "power": "; ".join(self._services.power_problems())}
 
     def save(self) -> None:
         self._saved_at = time.monotonic()
-        items = {
-            "time": repr(self._watcher.now_s).encode(),
-            f"agent {self._agent_name}": self._agent.dump(),
-            "power": self._services.dump_power(),
-        }
+        items = {"power": self._services.dump_power()}
+        if (learned := self._agent.dump()) is not None:
+            items[f"agent {self._agent_name}"] = learned
         with suppress(StoreError):  # shown as an alert
-            self.journal.save(items)
+            self._watcher.save(items)

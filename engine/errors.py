@@ -23,3 +23,8 @@ class HostLockedError(VconfError):
     def __init__(self, socket_path: str) -> None:
         super().__init__("another vconf already controls this host; run `vconf` to attach to it")
         self.socket_path = socket_path
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """What a task group has wrapped."""
+    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

@@ -1,13 +1,17 @@
 """The admin's commands that change a VM or its pins."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from engine.actuator import Actuator, Order
-from engine.agents.interface import Agent
 from engine.changes import Actor, Change, Pin, Proposal
 from engine.commands import PinVm, Reply, SetSize, Undo, UnpinVm
+from engine.containment import ContainedAgent
 from engine.guard import Guard
-from engine.samples import Resource, Role
+from engine.ledger import DRIFT_MIB
+from engine.limits import Authority
+from engine.records import VmRecord
+from engine.samples import Resource, Role, VmSample
 from engine.settings import suggestion
 from engine.store.state import StoreError
 from engine.watcher import Watcher
@@ -25,7 +29,7 @@ def summarise(changes: list[Change]) -> Reply:
 class Overrides:
     """Each method expects a fresh sample, so that it starts from the host's true sizes."""
 
-    def __init__(self, watcher: Watcher, actuator: Actuator, agent: Agent) -> None:
+    def __init__(self, watcher: Watcher, actuator: Actuator, agent: ContainedAgent) -> None:
         self._watcher, self._actuator, self._agent = watcher, actuator, agent
 
     async def set_size(self, command: SetSize, reason: str = "set by the admin") -> Reply:
@@ -33,7 +37,8 @@ class Overrides:
         if command.vm not in guard.vms:
             return self._no_such_vm(command.vm)
         proposal = Proposal(command.vm, command.resource, command.value, reason)
-        order = Order(proposal, Actor.ADMIN, True, command.confirmed, self._pin(command.pin_s))
+        pin = self._pin(command.pin_s)
+        order = Order(proposal, Actor.ADMIN, Authority.ADMIN, command.confirmed, pin)
         refusal = self._actuator.refusal(guard, order)
         if refusal and not refusal.confirmable:
             return Reply(False, f"{command.vm}: {refusal.reason}")
@@ -55,7 +60,7 @@ class Overrides:
         if isinstance(command, PinVm):
             record.pins |= dict.fromkeys(resources, self._pin(command.pin_s))
         try:
-            self._watcher.store.save({})
+            self._watcher.save({})
         except StoreError as error:
             record.pins = earlier
             return Reply(False, str(error))
@@ -84,20 +89,17 @@ class Overrides:
     async def restore(self, confirmed: bool) -> Reply:
         watcher, guard = self._watcher, self._watcher.guard()
         orders = [
-            Order(Proposal(vm.name, resource, found, "restored"), Actor.ADMIN, True, confirmed)
+            Order(proposal, Actor.ADMIN, Authority.RESTORE, confirmed)
             for vm in watcher.sample.vms
             if vm.role is Role.GUEST and watcher.profile.settings_for(vm.name).managed
-            for record in (watcher.ledger.records[vm.name],)
-            for resource, found in record.found.items()
-            if record.expected.get(resource) != (found, found) and found != vm.size(resource)
-            if vm.size(resource) is not None
+            for proposal in _way_back(vm, watcher.ledger.records[vm.name])
         ]
         if not orders:
             return Reply(True, "every VM has its found size")
         doubts = [
             f"{order.proposal.vm}: {refusal.reason}"
             for order in orders
-            if (refusal := self._actuator.refusal(guard, order)) and refusal.confirmable
+            if (refusal := self._actuator.refusal(guard, order, False)) and refusal.confirmable
         ]
         if doubts:
             return Reply(False, "; ".join(doubts), needs_confirmation=True)
@@ -111,7 +113,19 @@ class Overrides:
         return Reply(False, f"no VM is called {name!r}; {suggestion(name, names)}")
 
 
+def _way_back(vm: VmSample, record: VmRecord) -> Iterator[Proposal]:
+    for resource, found in record.found.items():
+        size, request = vm.size(resource), record.requests.get(resource)
+        if request:
+            is_back = size == found == request.value
+        else:  # a guest settles a little away from its target
+            settled = resource is Resource.MEMORY and found == record.asked_mib
+            is_back = settled or size == found or record.expected.get(resource) == (found, found)
+        if size is not None and not is_back:
+            yield Proposal(vm.name, resource, found, "restored")
+
+
 def _still_holds(guard: Guard, advice: Change) -> bool:
     vm = guard.vms.get(advice.vm)
-    drift = 32 if advice.resource is Resource.MEMORY else 0
+    drift = DRIFT_MIB if advice.resource is Resource.MEMORY else 0
     return vm is not None and abs((vm.sample.size(advice.resource) or 0) - advice.old) <= drift

@@ -4,10 +4,11 @@ import time
 from dataclasses import dataclass, replace
 
 from engine.actuator import Order
-from engine.agents.interface import Agent, Decision, Guest, Situation
+from engine.agents.interface import Decision, Guest, Situation
 from engine.changes import Actor, Proposal
+from engine.containment import ContainedAgent
 from engine.guard import Guard, Range
-from engine.observation import Observation
+from engine.observation import Observation, VmObservation
 from engine.rescue import plan_rescue
 from engine.samples import Resource
 from engine.scoring import Scoreboard
@@ -27,54 +28,39 @@ def survey(
     """What the agent may work with, and the rescues that come before it."""
     guests = {
         vm.name: Guest(
-            vm,
+            # An interval with a pause or a migration in it would teach the agent nonsense.
+            vm if guard.measured(vm) else VmObservation(vm.sample, {}),
             board.standings[vm.name],
             {resource: guard.agent_range(vm.name, resource) for resource in Resource},
         )
         for vm in observation.guests
     }
-    ledger, spendable_mib = watcher.ledger, guard.spendable_mib
-    rescues = plan_rescue(
-        tuple(guests.values()),
-        ledger.records,
-        spendable_mib,
-        watcher.now_s,
-        watcher.profile.interval_s,
-    )
-    rescues += _withdrawals(watcher, observation, {(each.vm, each.resource) for each in rescues})
+    spendable_mib = guard.spendable_mib
+    rescues = plan_rescue(watcher, guard, tuple(guests.values()))
     for rescue in rescues:
-        guest, record = guests[rescue.vm], ledger.records[rescue.vm]
+        guest = guests[rescue.vm]
         size = guest.sample.size(rescue.resource) or 0
         ranges = {**guest.ranges, rescue.resource: Range(size, size)}
         guests[rescue.vm] = replace(guest, ranges=ranges)
         if rescue.resource is Resource.MEMORY:
             spendable_mib -= rescue.value - size
-        if rescue.value > size and rescue.resource in record.cuts:
-            ledger.back_off(record, rescue.resource, False, watcher.now_s)
-
     return Situation(observation, tuple(guests.values()), spendable_mib, board.reward), rescues
 
 
-def make_plan(agent: Agent, situation: Situation, rescues: list[Proposal]) -> Plan:
+def make_plan(
+    watcher: Watcher, agent: ContainedAgent, situation: Situation, rescues: list[Proposal]
+) -> Plan:
     started = time.perf_counter()
     decision = agent.decide(situation)
     decide_ms = 1000 * (time.perf_counter() - started)
-    orders = [Order(each, Actor.GUARD) for each in rescues]
-    orders += [Order(each, Actor.AGENT) for each in decision.proposals]
-    return Plan(orders, decision, decide_ms)
-
-
-def _withdrawals(
-    watcher: Watcher, observation: Observation, taken: set[tuple[str, Resource]]
-) -> list[Proposal]:
-    """A stalled balloon target could bite hours later, on figures that no longer hold."""
-    proposals = []
-    for vm in (guest.sample for guest in observation.guests):
-        record = watcher.ledger.records[vm.name]
-        request = record.requests.get(Resource.MEMORY)
-        stalled = request and request.overdue and request.value == vm.target_memory_mib
-        ours = Resource.MEMORY in record.cuts and (vm.name, Resource.MEMORY) not in taken
-        if stalled and ours:
-            reason = "the guest did not give the memory up: request withdrawn"
-            proposals.append(Proposal(vm.name, Resource.MEMORY, vm.memory_mib, reason))
-    return proposals
+    vms = {vm.name: vm for vm in situation.observation.sample.vms}
+    orders = {(each.vm, each.resource): Order(each, Actor.GUARD) for each in rescues}
+    for proposal in decision.proposals:
+        if vm := vms.get(proposal.vm):
+            size = vm.size(proposal.resource) or 0
+            request = watcher.ledger.records[vm.name].requests.get(proposal.resource)
+            on_its_way = request.value if request and not request.overdue else size
+            if size <= proposal.value <= max(size, on_its_way):
+                continue
+        orders.setdefault((proposal.vm, proposal.resource), Order(proposal, Actor.AGENT))
+    return Plan(list(orders.values()), decision, decide_ms)

@@ -1,11 +1,11 @@
 """The TOML profile: finding it, reading it and saying what is wrong with it."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Self
 
 import platformdirs
 import tomli
-from pydantic import Field, PrivateAttr, ValidationError
+from pydantic import Field, PrivateAttr, ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
 from engine.agents.paper.settings import PaperSettings
@@ -15,7 +15,16 @@ from engine.modes import Mode
 from engine.power.settings import PowerSettings
 from engine.probes.settings import ProbeSettings
 from engine.samples import MAX_VMS
-from engine.settings import AnyCase, CommandLine, ProfilePath, Seconds, Section, suggestion
+from engine.settings import (
+    AnyCase,
+    CommandLine,
+    Mebibytes,
+    Milliseconds,
+    ProfilePath,
+    Seconds,
+    Section,
+    suggestion,
+)
 from engine.shipped import shipped_folder
 from engine.simulator.settings import SimulationSettings
 from engine.store.settings import HistorySettings, MetricsSettings
@@ -25,15 +34,33 @@ MAX_ERRORS_SHOWN = 10
 
 
 class VmSettings(Section):
-    sla_ms: float | None = Field(None, gt=0)
-    reference_throughput: float | None = Field(None, gt=0)
-    priority: float = Field(1.0, gt=0, le=1000)
+    sla_ms: Milliseconds | None = Field(None, ge=0.001)
+    reference_throughput: float | None = Field(None, ge=1e-6)
+    priority: float = Field(1.0, ge=0.001, le=1000)
     app: str | None = None
-    min_memory_mib: int = Field(512, ge=128)
-    max_memory_mib: int | None = Field(None, ge=128)
-    max_vcpus: int | None = Field(None, ge=1)
+    min_memory_mib: Mebibytes = Field(512, ge=128, le=2**30)
+    max_memory_mib: Mebibytes | None = Field(None, ge=128, le=2**30)
+    max_vcpus: int | None = Field(None, ge=1, le=2**16)
     managed: bool = True
     probe: ProbeSettings | None = None
+
+    @property
+    def has_probe(self) -> bool:
+        return self.probe is not None and self.probe.measures_requests
+
+    @classmethod
+    def hint(cls, unknown_key: str, value: object) -> str:
+        usual = super().hint(unknown_key, value)
+        if isinstance(value, dict) and "'probe'" not in usual:
+            return 'a name with dots needs quotes, as in [vm."web.example.org"]'
+        return usual
+
+    @model_validator(mode="after")
+    def _floor_is_below_ceiling(self) -> Self:
+        given = "min_memory_mib" in self.model_fields_set
+        if given and self.max_memory_mib and self.min_memory_mib > self.max_memory_mib:
+            raise ValueError("min_memory_mib is above max_memory_mib")
+        return self
 
 
 class Profile(Section):
@@ -52,6 +79,13 @@ class Profile(Section):
     paper: PaperSettings = Field(default_factory=PaperSettings)
 
     _path: Path | None = PrivateAttr(None)
+
+    @field_validator("interval_s", "sample_interval_s")
+    @classmethod
+    def _a_usable_period(cls, seconds: float) -> float:
+        if not 0.01 <= seconds <= 86400:
+            raise ValueError('expected a duration from "10ms" to "1d"')
+        return seconds
 
     @property
     def path(self) -> Path | None:

@@ -5,15 +5,27 @@ from dataclasses import dataclass, field
 from engine.changes import Pin
 from engine.samples import Resource
 
+CUT_SUSPECT_INTERVALS = 3.5  # trouble this soon after a reduction is blamed on it
+BLAME_INTERVALS = 30.0  # how long vconf keeps trying to undo a reduction that it has blamed
+FIRST_BACKOFF_INTERVALS = {True: 2, False: 5}  # by `growing`: a guest in need cannot wait long
+LONGEST_BACKOFF_INTERVALS = 320
+
 
 @dataclass(slots=True)
 class Request:
-    """A size that the host accepted and the guest has not reached yet."""
+    """A size that was asked for and that the guest has not reached yet."""
 
     old: int
     value: int
     at_s: float
     overdue: bool = False
+    failed: bool = False  # the command failed, but one that timed out may still take effect
+    offset_mib: int = 0  # how far from its last target the guest had settled
+    pin: Pin | None = None  # the admin's, should a failed command take effect
+
+    @property
+    def growing(self) -> bool:
+        return self.value > self.old
 
 
 @dataclass(slots=True)
@@ -24,10 +36,13 @@ class Backoff:
 
 @dataclass(slots=True)
 class Cut:
-    """The latest reduction by an agent, kept so that it can be undone."""
+    """The latest reduction that no person chose, kept so that it can be undone."""
 
     old: int
     at_s: float
+    first: int = 0  # the size before a run of cuts
+    was_serving: bool = True
+    blamed: bool = False
 
 
 @dataclass(slots=True)
@@ -41,18 +56,42 @@ class VmRecord:
     grow_backoffs: dict[Resource, Backoff] = field(default_factory=dict)
     shrink_backoffs: dict[Resource, Backoff] = field(default_factory=dict)
     cuts: dict[Resource, Cut] = field(default_factory=dict)
+    asked_mib: int | None = None  # the latest memory request that the host took
     memory_shrunk_s: float | None = None
     memory_reported_s: float | None = None
+    # Size and available memory when a shrink was asked for, until the report changes.
+    report_before_shrink: tuple[int, float] | None = None
     held_memory_mib: int = 0
     gone_s: float | None = None
     booted_s: float | None = None
+    disturbed_s: float | None = None  # when it was last seen not running
     host_id: str | None = None
     boot_id: str | None = None
     cpu_seconds: float | None = None
-    probed: bool = False  # it has reported its performance at least once
-    served_s: float | None = None  # when it last served requests
+    probed: bool = False  # the host itself has reported its performance at least once
     last_throughput: float = 0.0
     best_throughput: float = 0.0
 
     def backoffs(self, growing: bool) -> dict[Resource, Backoff]:
         return self.grow_backoffs if growing else self.shrink_backoffs
+
+    def back_off(self, resource: Resource, growing: bool, now_s: float, interval_s: float) -> None:
+        last = self.backoffs(growing).get(resource)
+        length_s = 2 * last.length_s if last else FIRST_BACKOFF_INTERVALS[growing] * interval_s
+        length_s = min(length_s, LONGEST_BACKOFF_INTERVALS * interval_s)
+        self.backoffs(growing)[resource] = Backoff(now_s + length_s, length_s)
+
+    def recent_cuts(self, now_s: float, interval_s: float) -> dict[Resource, Cut]:
+        return {
+            resource: cut
+            for resource, cut in self.cuts.items()
+            if (now_s - cut.at_s) / interval_s
+            <= (BLAME_INTERVALS if cut.blamed else CUT_SUSPECT_INTERVALS)
+        }
+
+    def forget_sizes(self, resource: Resource) -> None:
+        """Whatever was asked for no longer stands."""
+        for stale in (self.expected, self.requests, self.cuts):
+            stale.pop(resource, None)
+        if resource is Resource.MEMORY:
+            self.asked_mib = None

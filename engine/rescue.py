@@ -1,13 +1,16 @@
 """Rule 7, whichever agent runs: give back to a guest in distress or out of sight."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 
 from engine.agents.interface import Guest
 from engine.changes import Proposal
+from engine.guard import USE_MARGIN, Guard
+from engine.ledger import DRIFT_MIB
+from engine.limits import Authority
 from engine.records import VmRecord
 from engine.reward import Basis
 from engine.samples import Resource
-from engine.scoring import recent_cuts
+from engine.watcher import Watcher
 
 LOST_REPORT_INTERVALS = 1.5  # one missed report is a hiccup
 
@@ -17,51 +20,82 @@ def reports_lost(record: VmRecord, now_s: float, interval_s: float) -> bool:
     return reported_s is not None and now_s - reported_s > LOST_REPORT_INTERVALS * interval_s
 
 
-def plan_rescue(
-    guests: tuple[Guest, ...],
-    records: Mapping[str, VmRecord],
-    spendable_mib: int,
-    now_s: float,
-    interval_s: float,
-) -> list[Proposal]:
-    rescues = [
-        proposal
-        for guest in guests
-        for proposal in _needs(guest, records[guest.name], now_s, interval_s)
-    ]
-    memory_mib = {guest.name: guest.sample.memory_mib for guest in guests}
-    grown = {each.vm: each.value for each in rescues if each.resource is Resource.MEMORY}
-    if not grown:
-        return rescues
-    short_mib = sum(value - memory_mib[name] for name, value in grown.items()) - spendable_mib
-
-    def gained_mib(guest: Guest) -> int:
-        found = records[guest.name].found
-        return guest.sample.memory_mib - found.get(Resource.MEMORY, guest.sample.memory_mib)
-
-    # Those who gained memory pay first; a late guest pays only out of its gain.
-    for guest in sorted(guests, key=gained_mib, reverse=True):
-        wanted_mib = min(short_mib, gained_mib(guest)) if guest.standing.late else short_mib
-        value = guest.clamp(Resource.MEMORY, guest.sample.memory_mib - max(wanted_mib, 0))
-        if guest.name not in grown and value < guest.sample.memory_mib:
-            short_mib -= guest.sample.memory_mib - value
-            reason = f"frees memory for {next(iter(grown))}"
-            rescues.append(Proposal(guest.name, Resource.MEMORY, value, reason))
-    return rescues
+def plan_rescue(watcher: Watcher, guard: Guard, guests: Sequence[Guest]) -> list[Proposal]:
+    rescues = []
+    for guest in guests:
+        needs = list(_needs(watcher, guest))
+        rescues += needs
+        if not any(each.resource is Resource.MEMORY for each in needs):
+            rescues += _withdrawal(watcher, guard, guest)
+    return rescues + _donations(watcher, guard, guests, rescues)
 
 
-def _needs(guest: Guest, record: VmRecord, now_s: float, interval_s: float) -> Iterator[Proposal]:
+def _needs(watcher: Watcher, guest: Guest) -> Iterator[Proposal]:
+    record, now_s = watcher.ledger.records[guest.name], watcher.now_s
     wanted: dict[Resource, tuple[int, str]] = {}
-    for resource in recent_cuts(record, now_s, interval_s):
-        if guest.standing.score.basis is Basis.SILENT:
-            wanted[resource] = (record.cuts[resource].old, "undone: it went silent after the cut")
-        elif resource is Resource.MEMORY and guest.observation.swapping:
-            wanted[resource] = (record.cuts[resource].old, "undone: it swaps since the cut")
+    for resource, cut in record.recent_cuts(now_s, watcher.profile.interval_s).items():
+        silent = guest.standing.score.basis is Basis.SILENT
+        swaps = resource is Resource.MEMORY and guest.observation.swapping
+        if (silent or swaps) and cut.old > (guest.sample.size(resource) or 0):
+            trouble = "went silent after" if silent else "swaps since"
+            wanted[resource] = (cut.old, f"undone: it {trouble} the cut")
+            watcher.ledger.blame(guest.name, resource, now_s)
     found_mib = record.found.get(Resource.MEMORY, 0)
-    if reports_lost(record, now_s, interval_s) and found_mib > guest.sample.memory_mib + 32:
+    undone_mib, _ = wanted.get(Resource.MEMORY, (guest.sample.memory_mib + DRIFT_MIB, ""))
+    if reports_lost(record, now_s, watcher.profile.interval_s) and found_mib > undone_mib:
         wanted[Resource.MEMORY] = (found_mib, "its memory reports stopped: back to its found size")
     for resource, (value, reason) in wanted.items():
         allowed = guest.clamp(resource, value)
         request = record.requests.get(resource)
-        if allowed > max(guest.sample.size(resource) or 0, request.value if request else 0):
+        on_its_way = request.value if request and not request.overdue else 0
+        if allowed > max(guest.sample.size(resource) or 0, on_its_way):
             yield Proposal(guest.name, resource, allowed, reason)
+
+
+def _withdrawal(watcher: Watcher, guard: Guard, guest: Guest) -> Iterator[Proposal]:
+    """A balloon target that has not been reached could bite later, on figures that have changed."""
+    vm, record = guest.sample, watcher.ledger.records[guest.name]
+    request = record.requests.get(Resource.MEMORY)
+    ours = request and not request.failed and Resource.MEMORY in record.cuts
+    if not (request and ours and request.value < request.old):
+        return
+    if vm.memory_mib <= request.value or guard.refusal(
+        vm.name, Resource.MEMORY, vm.memory_mib, Authority.AGENT
+    ):
+        return
+    outgrown = USE_MARGIN * (vm.used_memory_mib or 0) > request.value + DRIFT_MIB
+    unseen = reports_lost(record, watcher.now_s, watcher.profile.interval_s)
+    if outgrown or unseen or guest.observation.swapping:
+        reason = "the guest may need the memory after all: request withdrawn"
+        yield Proposal(vm.name, Resource.MEMORY, vm.memory_mib, reason)
+    elif request.overdue and request.value == vm.target_memory_mib:
+        reason = "the guest did not give the memory up: request withdrawn"
+        yield Proposal(vm.name, Resource.MEMORY, vm.memory_mib, reason)
+
+
+def _donations(
+    watcher: Watcher, guard: Guard, guests: Sequence[Guest], rescues: list[Proposal]
+) -> list[Proposal]:
+    """Those who gained memory pay first; a late guest pays only out of its gain."""
+    growth_mib = {
+        each.vm: each.value - guard.vms[each.vm].sample.memory_mib
+        for each in rescues
+        if each.resource is Resource.MEMORY
+    }
+    if not any(growth_mib.values()):
+        return []
+
+    def gained_mib(guest: Guest) -> int:
+        found = watcher.ledger.records[guest.name].found
+        return guest.sample.memory_mib - found.get(Resource.MEMORY, guest.sample.memory_mib)
+
+    short_mib = sum(growth_mib.values()) - guard.spendable_mib - guard.returning_mib
+    reason = f"frees memory for {max(growth_mib, key=growth_mib.__getitem__)}"
+    donations = []
+    for guest in sorted(guests, key=gained_mib, reverse=True):
+        wanted_mib = min(short_mib, gained_mib(guest)) if guest.standing.late else short_mib
+        value = guest.clamp(Resource.MEMORY, guest.sample.memory_mib - max(wanted_mib, 0))
+        if guest.name not in growth_mib and value < guest.sample.memory_mib:
+            short_mib -= guest.sample.memory_mib - value
+            donations.append(Proposal(guest.name, Resource.MEMORY, value, reason))
+    return donations

@@ -88,10 +88,14 @@ class VmSample:
         return size
 
     @property
+    def reports_performance(self) -> bool:
+        return self.throughput is not None or self.response_ms is not None
+
+    @property
     def used_memory_mib(self) -> float | None:
         """What the guest could not give up. An impossible report counts as none."""
         available = self.available_memory_mib
-        if available is None or not 0 <= available <= self.memory_mib:
+        if available is None or not 0 <= available < self.memory_mib:
             return None
         return self.memory_mib - available
 

@@ -5,13 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from engine.observation import Observation, VmObservation
-from engine.profile import Profile, VmSettings
+from engine.profile import Profile
 from engine.records import VmRecord
 from engine.reward import Basis, Score, estimated_score, host_reward, measured_score, sla_penalty
-from engine.samples import Counter, Resource, VmState
+from engine.samples import Counter, VmState
 
 REFERENCE_HALF_LIFE_S = 7 * 86400.0
-CUT_SUSPECT_INTERVALS = 3.5  # trouble this soon after a reduction is blamed on it
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,11 +37,6 @@ class Scoreboard:
     reward: float | None
 
 
-def recent_cuts(record: VmRecord, now_s: float, interval_s: float) -> list[Resource]:
-    window_s = CUT_SUSPECT_INTERVALS * interval_s
-    return [resource for resource, cut in record.cuts.items() if now_s - cut.at_s <= window_s]
-
-
 class Scorer:
     def __init__(self, profile: Profile, records: Mapping[str, VmRecord]) -> None:
         self._profile = profile
@@ -58,17 +52,14 @@ class Scorer:
                 terms.append((standing.score.value, standing.priority))
         return Scoreboard(standings, host_reward(terms))
 
-    def learn(self, board: Scoreboard, span_s: float, now_s: float) -> None:
-        """Remember who has a probe, and the best throughput that lasted two intervals."""
+    def learn(self, board: Scoreboard, span_s: float) -> None:
+        """Remember the best throughput that lasted two intervals."""
         fade = 0.5 ** (max(span_s, 0.0) / REFERENCE_HALF_LIFE_S)
         for name, standing in board.standings.items():
             record, throughput = self._records[name], standing.throughput or 0.0
-            record.probed = standing.probed
             lasting = min(throughput, record.last_throughput)
             record.best_throughput = max(record.best_throughput * fade, lasting)
             record.last_throughput = throughput
-            if throughput > 0:
-                record.served_s = now_s
 
     def _applications(self, observation: Observation) -> list[list[VmObservation]]:
         groups = defaultdict(list)
@@ -87,8 +78,7 @@ class Scorer:
         )
         throughput, response_ms = front.throughput, front.response_ms
         sla_ms = min((each.sla_ms for each in settings if each.sla_ms), default=None)
-        heard = throughput is not None or response_ms is not None
-        probed = heard or any(r.probed for r in records) or any(map(_has_probe, settings))
+        probed = any(each.probed for each in records) or any(each.has_probe for each in settings)
         penalty = 0.0 if response_ms is None else sla_penalty(response_ms, sla_ms)
 
         if any(tier.sample.state is not VmState.RUNNING for tier in tiers):
@@ -101,23 +91,19 @@ class Scorer:
             score = measured_score(throughput, given[0] if given else learned, penalty)
         elif throughput is None and response_ms is not None:
             score = Score(Basis.ESTIMATED, 1 - penalty, penalty)
-        elif not throughput and (penalty or any(self._starved(tier, now_s) for tier in tiers)):
+        elif not throughput and (
+            penalty or any(self._starved(tier, throughput, now_s) for tier in tiers)
+        ):
             score = Score(Basis.SILENT, -penalty or 0.0, penalty or None)
         else:
             score = Score(Basis.IDLE, None, 0.0) if throughput == 0 else Score(Basis.UNKNOWN)
         priority = max(each.priority for each in settings)
         return Standing(score, throughput, response_ms, sla_ms, priority, probed)
 
-    def _starved(self, vm: VmObservation, now_s: float) -> bool:
-        record = self._records[vm.name]
-        served_s = record.served_s if record.served_s is not None else float("-inf")
-        cuts = recent_cuts(record, now_s, self._profile.interval_s)
-        cut_while_serving = any(served_s >= record.cuts[each].at_s - 30 for each in cuts)
-        return vm.saturated or vm.swapping or cut_while_serving
-
-
-def _has_probe(settings: VmSettings) -> bool:
-    return settings.probe is not None and settings.probe.measures_requests
+    def _starved(self, vm: VmObservation, throughput: float | None, now_s: float) -> bool:
+        cuts = self._records[vm.name].recent_cuts(now_s, self._profile.interval_s).values()
+        fell_silent = any(cut.was_serving or throughput is None for cut in cuts)
+        return vm.saturated or vm.swapping or fell_silent
 
 
 def _estimate(vm: VmObservation) -> Score:

@@ -1,8 +1,9 @@
 """Puts a controller together from a profile, and takes it apart again."""
 
+import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import anyio
@@ -11,7 +12,7 @@ import numpy as np
 from engine.agents.interface import Agent
 from engine.agents.registry import AgentFactory, agent_factory
 from engine.agents.static import StaticAgent
-from engine.alerts import run_on_alert
+from engine.alert_command import alert_command
 from engine.controller import Controller, Services
 from engine.errors import InputError
 from engine.hosts.factory import host_kind, open_host
@@ -25,13 +26,13 @@ from engine.probes.collector import open_probes
 from engine.profile import Profile
 from engine.samples import HostSample
 from engine.simulator.profiles import simulated_profile
-from engine.snapshot import Alert, Snapshot
-from engine.store.state import StateStore, host_folder, make_private_folder
+from engine.snapshot import Snapshot
+from engine.store.state import StateStore, StoreError, host_folder, make_private_folder
+from engine.tasks import task_group
 from engine.watcher import Watcher
 
 LOOK_S = 1.0
 PROBE_WAIT_S = 0.7
-WAITING_ALERTS = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,8 +51,12 @@ async def open_controller(
 ) -> AsyncIterator[Controller]:
     """`make_agent` stands in for an agent that has no place in the registry."""
     agent_name = options.agent or profile.agent
-    make_agent = make_agent or agent_factory(agent_name)
-    async with _plain_errors(), AsyncExitStack() as stack:
+    try:
+        make_agent = make_agent or agent_factory(agent_name)
+    except InputError as error:
+        raise error if options.agent else InputError(f"{profile.path}: agent: {error}") from None
+    async with task_group() as tasks, AsyncExitStack() as stack:
+        on_alert = stack.enter_context(alert_command(profile, tasks))
         profile, runner, host = await _reach(stack, profile, options.seed)
         agent = make_agent(profile, np.random.default_rng(options.seed))
         folder = host_folder(options.state_dir, host.identity, host.simulated)
@@ -62,10 +67,12 @@ async def open_controller(
             make_private_folder(folder)
         if not host.simulated:
             await stack.enter_async_context(host.lock(str(socket_path)))
-        elif not fresh and folder.is_dir():
+        elif not fresh and os.access(folder, os.W_OK):
             await stack.enter_async_context(file_lock(folder / "lock", str(socket_path)))
         store = StateStore(None if fresh else folder / "state.db")
         stack.callback(store.close)
+        if store.started_afresh and not host.simulated:
+            _leave_auto_mode(profile, store)
         _resume_learning(agent, f"agent {agent_name}", store)
         watcher, services = await _watch(stack, profile, runner, host, store)
         if agent.explores_at_random and not (host.simulated or options.allow_exploration):
@@ -74,6 +81,7 @@ async def open_controller(
                 "add --allow-exploration to run it on this host"
             )
         mode = options.mode or _usual_mode(profile, host, store)
+        services = replace(services, on_alert=on_alert)
         controller = Controller(watcher, agent, agent_name, mode, services, options.paced)
         controller.folder, controller.socket_path = folder, socket_path
         stack.callback(controller.save)
@@ -82,7 +90,7 @@ async def open_controller(
 
 async def look(profile: Profile, state_dir: Path | None = None) -> Snapshot:
     """One look. It takes no lock and writes nothing."""
-    async with _plain_errors(), AsyncExitStack() as stack:
+    async with task_group(), AsyncExitStack() as stack:
         profile, runner, host = await _reach(stack, profile, None)
         folder = host_folder(state_dir, host.identity, host.simulated)
         store = StateStore.copy_of(folder / "state.db")
@@ -99,7 +107,7 @@ async def look(profile: Profile, state_dir: Path | None = None) -> Snapshot:
 
 async def state_folder(profile: Profile, state_dir: Path | None) -> Path:
     """Where this host's state is. Takes no lock and creates nothing."""
-    async with _plain_errors(), AsyncExitStack() as stack:
+    async with task_group(), AsyncExitStack() as stack:
         _, _, host = await _reach(stack, profile, None)
         return host_folder(state_dir, host.identity, host.simulated)
 
@@ -117,10 +125,15 @@ def _usual_mode(profile: Profile, host: Host, store: StateStore) -> Mode:
     chosen = store.items.get("mode", b"").decode(errors="replace")
     if chosen in tuple(Mode):
         return Mode(chosen)
-    if store.damage and not host.simulated:
-        # The pins and the admin's last choice of mode went with the damaged file.
-        return Mode.WATCH if profile.mode is Mode.WATCH else Mode.ADVISE
     return profile.mode or (Mode.AUTO if host.simulated else Mode.ADVISE)
+
+
+def _leave_auto_mode(profile: Profile, store: StateStore) -> None:
+    """The pins went with the damaged file, so auto mode is the admin's to choose again."""
+    if profile.mode is Mode.AUTO:
+        store.items["mode"] = Mode.ADVISE.encode()
+        with suppress(StoreError):  # shown as an alert
+            store.save({"mode": Mode.ADVISE.encode()})
 
 
 def _resume_learning(agent: Agent, item: str, store: StateStore) -> None:
@@ -141,17 +154,6 @@ async def _watch(
     except StoredPowerError:
         store.keep_damaged_item("power")
         power = await stack.enter_async_context(open_power(profile.power, runner, None))
-    alert_sender, alert_receiver = anyio.create_memory_object_stream[Alert](WAITING_ALERTS)
-
-    async def deliver_alerts() -> None:
-        with alert_receiver:
-            async for alert in alert_receiver:
-                await run_on_alert(profile, alert)
-
-    def on_alert(alert: Alert) -> None:
-        with suppress(anyio.WouldBlock):  # it is in the log and on the screen all the same
-            if profile.on_alert:
-                alert_sender.send_nowait(alert)
 
     def annotate(sample: HostSample) -> HostSample:
         return power.annotate(probes.annotate(sample, profile.interval_s))
@@ -159,26 +161,7 @@ async def _watch(
     def on_span(observation: Observation) -> None:
         power.record(observation)
 
-    tasks = await stack.enter_async_context(anyio.create_task_group())
-    tasks.start_soon(deliver_alerts)
-    # Alerts still waiting at the end get a moment to go out.
-    stack.callback(lambda: setattr(tasks.cancel_scope, "deadline", anyio.current_time() + 1))
-    stack.enter_context(alert_sender)
     watcher = Watcher(profile, host, store, annotate, on_span)
     await probes.settle(PROBE_WAIT_S)
     await watcher.start()
-    return watcher, Services(power.estimate, power.dump, power.problems, probes.problems, on_alert)
-
-
-@asynccontextmanager
-async def _plain_errors() -> AsyncIterator[None]:
-    """Task groups wrap what passes through them; callers catch vconf's errors by type."""
-    try:
-        yield
-    except ExceptionGroup as group:
-        error: Exception = group
-        while isinstance(error, ExceptionGroup) and len(error.exceptions) == 1:
-            error = error.exceptions[0]
-        if not isinstance(error, ExceptionGroup):
-            raise error from error.__cause__
-        raise
+    return watcher, Services(power.estimate, power.dump, power.problems, probes.problems)

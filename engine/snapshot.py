@@ -65,6 +65,7 @@ class Snapshot:
     recent_changes: tuple[Change, ...] = ()  # oldest first, bounded
     alerts: tuple[Alert, ...] = ()  # those that hold now
     error: str | None = None  # the latest observation failed: the figures are stale
+    weight_per_vcpu: bool = False  # Xen: a VM's share is its weight times its vCPUs
 
 
 @dataclass(frozen=True, slots=True)

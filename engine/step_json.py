@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+from pydantic_core import from_json, to_json
+
 from engine.changes import Change
 from engine.reward import Basis
 from engine.samples import Role
@@ -18,11 +20,16 @@ def step_line(report: StepReport) -> str:
         "decide_ms": None if report.decide_ms is None else round(report.decide_ms, 3),
         "changes": [_change_fields(change) for change in report.changes],
     }
-    return json.dumps(fields)
+    return _dumps(fields)
 
 
 def status_line(snapshot: Snapshot) -> str:
-    return json.dumps(_host_fields(snapshot))
+    return _dumps(_host_fields(snapshot))
+
+
+def _dumps(fields: dict[str, Any]) -> str:
+    """pydantic writes NaN as null, and `json` escapes what a terminal would obey."""
+    return json.dumps(from_json(to_json(fields, inf_nan_mode="null")))
 
 
 def _host_fields(snapshot: Snapshot) -> dict[str, Any]:

@@ -1,10 +1,10 @@
 """Turns the engine's state into the rows of a snapshot."""
 
-import math
 from collections.abc import Mapping
 
 from engine.changes import Explanation
 from engine.guard import Guard
+from engine.limits import Authority
 from engine.observation import Observation, VmObservation
 from engine.records import VmRecord
 from engine.reward import Basis, Score
@@ -44,9 +44,9 @@ def _view(
 ) -> VmView:
     fixed: dict[Resource, str] = {}
     notes: dict[str, None] = {}
-    for resource in Resource:
-        for limit in guard.limits(vm.name, resource):
-            if limit.binds_admin and limit.low == math.inf and limit.high == 0:
+    for resource, limits in guard.overview[vm.name].items():
+        for limit in limits:
+            if limit.freezes and limit.binds is Authority.EVERYONE:
                 fixed.setdefault(resource, limit.reason)
                 notes[limit.reason] = None
             elif limit.notable and resource not in fixed:

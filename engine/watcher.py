@@ -2,8 +2,9 @@
 
 import logging
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 from engine.errors import HostError
 from engine.guard import Guard
@@ -11,7 +12,7 @@ from engine.hosts.interface import Host
 from engine.ledger import Ledger
 from engine.observation import Observation, observe
 from engine.profile import Profile
-from engine.samples import HostSample
+from engine.samples import HostSample, VmSample, VmState
 from engine.scoring import Scoreboard, Scorer
 from engine.store.state import StateStore, StoreError
 from engine.timeline import Timeline
@@ -38,7 +39,7 @@ class Watcher:
         self._annotate, self._on_span = annotate, on_span
         self.ledger = Ledger(profile, store.records)
         self.scorer = Scorer(profile, store.records)
-        self.timeline = Timeline(float(store.items["time"]) if "time" in store.items else None)
+        self.timeline = Timeline(store.last_time_s())
         self.recent_changes = deque(store.latest_changes(RECENT_CHANGES), RECENT_CHANGES)
         self.error: str | None = None
         self.sample: HostSample
@@ -50,6 +51,10 @@ class Watcher:
     def now_s(self) -> float:
         return self.timeline.now_s
 
+    @property
+    def sample_age_s(self) -> float:
+        return 0.0 if self.sample.virtual_clock else self.timeline.since_reading_s
+
     async def start(self) -> None:
         """Take the baseline, or raise the reason why there is none."""
         for _ in range(BASELINE_TRIES):
@@ -59,37 +64,54 @@ class Watcher:
 
     async def refresh(self) -> bool:
         try:
-            sample = self._annotate(await self.host.observe())
+            sample = self._annotate(_believable(await self.host.observe()))
         except HostError as error:
             self.error = str(error)
             return False
         self.sample, self.error = sample, None
-        self.timeline.advance_to(sample.time_s, sample.virtual_clock)
-        for change in self.ledger.track(sample, self.now_s):
-            log.info("%s: %s %s", change.vm, change.resource.label, change.reason)
-            self.recent_changes.append(change)
-            with suppress(StoreError):  # shown as an alert; the pin holds in memory meanwhile
-                self.store.journal(change, self.ledger.records[change.vm])
+        if self.timeline.advance_to(sample.time_s, sample.virtual_clock):
+            self._live_starts.clear()
+            self._interval_starts.clear()
+        self._track(sample)
         if not self._live_starts:
             self._live_starts.append(sample)
             self._interval_starts.append(sample)
         span_s = sample.time_s - self._live_starts[-1].time_s
         # A read-back right after a write is too short a span to take rates from.
         long_enough = span_s >= min(self.profile.sample_interval_s, self.profile.interval_s) / 2
-        if long_enough or span_s < 0:
+        if long_enough:
             self._live_starts.append(sample)
         self.live = observe(self._live_starts[0], sample)
         if long_enough:
             self._on_span(self.live)
         return True
 
+    def _track(self, sample: HostSample) -> None:
+        records = self.ledger.records
+        # Found sizes, and the start of a boot's grace, must outlive a crash.
+        before = [(each.found_is_final, each.booted_s, each.gone_s) for each in records.values()]
+        changes = self.ledger.track(sample, self.now_s)
+        after = [(each.found_is_final, each.booted_s, each.gone_s) for each in records.values()]
+        self.recent_changes += changes
+        for change in changes:
+            log.info("%s: %s %s", change.vm, change.resource.label, change.reason)
+            with suppress(StoreError):  # shown as an alert; the pin holds in memory meanwhile
+                self.store.journal(change, records[change.vm])
+        if before != after:
+            with suppress(StoreError):
+                self.save({})
+
+    def save(self, items: Mapping[str, bytes]) -> None:
+        """Write the records with the time that their deadlines refer to."""
+        self.store.save({**items, "time": repr(self.now_s).encode()})
+
     def close_interval(self) -> tuple[Observation, Scoreboard]:
         """Measure from the last call, or from the baseline, to the latest sample."""
+        start = self._interval_starts[-1]
         self._interval_starts.append(self.sample)
-        start = self._interval_starts[0]
         observation = self.live if start is self._live_starts[0] else observe(start, self.sample)
         board = self.scorer.score(observation, self.now_s)
-        self.scorer.learn(board, observation.span_s, self.now_s)
+        self.scorer.learn(board, observation.span_s)
         return observation, board
 
     def guard(self) -> Guard:
@@ -99,3 +121,16 @@ class Watcher:
 
     def guard_for(self, observation: Observation, board: Scoreboard) -> Guard:
         return Guard(self.profile, self.ledger, observation, board, self.now_s)
+
+
+def _believable(sample: HostSample) -> HostSample:
+    """A size that no running VM can have is not somebody's change, and is no basis for one."""
+
+    def absurd(vm: VmSample) -> bool:
+        too_large = vm.memory_mib > max(sample.memory_mib, vm.max_memory_mib)
+        return (too_large or min(vm.memory_mib, vm.vcpus) < 1) and vm.state is VmState.RUNNING
+
+    if not any(map(absurd, sample.vms)):
+        return sample
+    vms = (replace(vm, state=VmState.UNRESPONSIVE) if absurd(vm) else vm for vm in sample.vms)
+    return replace(sample, vms=tuple(vms))

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from engine.errors import VconfError
+from engine.errors import VconfError, first_cause
 from engine.text import printable
 from vconf_tui.commands import agents, control, history, overrides, paper, power, setup
 
@@ -23,10 +23,6 @@ app.add_typer(power.app, name="power", help="Fit, test and use the power model."
 app.add_typer(paper.app, name="paper", help="Train and test the VCONF paper's agents.")
 
 
-def _first_cause(error: BaseException) -> BaseException:
-    return _first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
-
-
 def main() -> None:
     # Idle threads of numpy's BLAS spin, and vconf's matrices are too small to share out.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -35,7 +31,7 @@ def main() -> None:
     try:
         app()
     except (VconfError, OSError, ExceptionGroup) as raised:
-        error = _first_cause(raised)
+        error = first_cause(raised)
         if not isinstance(error, VconfError | OSError):
             raise
         if isinstance(error, OSError):  # what is left in stdout's buffer would fail again at exit

@@ -9,9 +9,9 @@ import anyio
 from anyio.abc import Process
 
 from engine.errors import HostError, HostLockedError, VconfError
-from engine.hosts.background import in_background
 from engine.hosts.file_lock import common_lock_folder, file_lock
 from engine.hosts.runner import Runner, output_lines
+from engine.tasks import in_background
 
 RETRY_S = 2.0
 RELEASE_WAIT_S = 3.0

@@ -5,7 +5,15 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from engine.settings import AnyCase, CommandLine, ProfilePath, Seconds, SecondsOrZero, Section
+from engine.settings import (
+    AnyCase,
+    CommandLine,
+    Mebibytes,
+    ProfilePath,
+    Seconds,
+    SecondsOrZero,
+    Section,
+)
 
 HostKind = Literal["simulated", "plugin", "xen", "libvirt"]
 
@@ -17,7 +25,7 @@ class HostSettings(Section):
     ssh_config: ProfilePath | None = None  # in place of ~/.ssh/config
     uri: str | None = None  # libvirt's; qemu:///system by default
     timeout_s: Seconds = Field(30.0, alias="timeout")
-    reserve_memory_mib: int | None = Field(None, ge=0)
+    reserve_memory_mib: Mebibytes | None = Field(None, ge=0)
     boot_grace_s: SecondsOrZero = Field(300.0, alias="boot_grace")
 
     @field_validator("ssh")

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import anyio
 
-from engine.hosts.background import in_background
 from engine.probes.command import JsonCommand, LogCommand, ProbeRunner
 from engine.probes.log_file import LogFile
 from engine.probes.log_format import line_format
@@ -18,6 +17,7 @@ from engine.probes.reading import Source
 from engine.probes.settings import ProbeSettings
 from engine.profile import Profile
 from engine.samples import HostSample, VmSample
+from engine.tasks import in_background
 
 _READINGS_PER_STEP = 4
 _SHORTEST_GAP_S = 0.05

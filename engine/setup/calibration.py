@@ -15,7 +15,6 @@ from engine.changes import Pin
 from engine.commands import Command, Connection, PinVm, SetSize, UnpinVm
 from engine.errors import VconfError
 from engine.guard import USE_MARGIN
-from engine.hosts.background import in_background
 from engine.ledger import DRIFT_MIB
 from engine.profile import Profile
 from engine.remote.serving import ServedController, connect
@@ -32,6 +31,7 @@ from engine.setup.calibration_plan import (
 )
 from engine.setup.survey import survey_host
 from engine.snapshot import Snapshot, VmView
+from engine.tasks import in_background
 
 FEWEST_STEPS = 3  # the first began before the change, and a reference must last for two
 PATIENCE_S = 30.0  # for a memory report, or for the guest to comply

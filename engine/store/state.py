@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
-from pydantic import TypeAdapter
+from pydantic import FiniteFloat, TypeAdapter
 
 from engine.changes import Change
 from engine.errors import VconfError
@@ -28,6 +28,11 @@ CREATE TABLE item (name TEXT PRIMARY KEY, content BLOB NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
+_NOT_DAMAGE = (
+    *(sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL, sqlite3.SQLITE_PERM),
+    *(sqlite3.SQLITE_READONLY, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL, sqlite3.SQLITE_CANTOPEN),
+)
+_ITEMS, _TIME = TypeAdapter(dict[str, bytes]), TypeAdapter(FiniteFloat)
 _CHANGE, _RECORD = TypeAdapter(Change), TypeAdapter(VmRecord)
 
 
@@ -62,22 +67,26 @@ class StateStore:
         """With no path, nothing is kept beyond this run."""
         self.problem: str | None = None  # why the latest write failed
         self.damage: str | None = None  # what was lost when the store was opened
+        self.started_afresh = False  # in place of a damaged file
         self._path = path
         self._db: sqlite3.Connection | None = None
         self.records: dict[str, VmRecord] = {}
         self.items: dict[str, bytes] = {}
+        self._saved_time_s: float | None = None
         try:
             try:
                 self._open()
             except (sqlite3.DatabaseError, ValueError) as error:
-                if path is None or isinstance(error, sqlite3.OperationalError):
+                if path is None or getattr(error, "sqlite_errorcode", 0) & 0xFF in _NOT_DAMAGE:
                     raise
+                kept = set_aside(path)  # before closing, which would fold the log into it
                 self.close()
-                self.damage = f"the state file was damaged and is kept as {set_aside(path)}"
+                self.damage = f"the state file, with its pins, was damaged and is kept as {kept}"
+                self.started_afresh = True
                 self._open()
         except (OSError, sqlite3.Error) as error:
             self.close()
-            self.problem = f"cannot open {path}: {error}; no VM is changed without a journal"
+            self.problem = f"cannot open {path}: {error}; no VM is changed in this run"
 
     @classmethod
     def copy_of(cls, path: Path) -> "StateStore":
@@ -119,6 +128,13 @@ class StateStore:
         rows = self._db.execute("SELECT change FROM journal ORDER BY id DESC LIMIT ?", (count,))
         return [_CHANGE.validate_json(text) for (text,) in rows][::-1]
 
+    def last_time_s(self) -> float | None:
+        """Where the last run's time had got to."""
+        times_s = [change.time_s for change in self.latest_changes(1)]
+        if self._saved_time_s is not None:
+            times_s.append(self._saved_time_s)
+        return max(times_s, default=None)
+
     def save(self, items: Mapping[str, bytes]) -> None:
         """Write every record, and these items."""
         with self._transaction() as db:
@@ -139,11 +155,13 @@ class StateStore:
         if self._path:
             make_private_folder(self._path.parent)
             os.close(os.open(self._path, os.O_CREAT | os.O_RDWR, 0o600))
+            self._path.chmod(0o600)  # SQLite gives its log the same mode
         db = self._db = sqlite3.connect(self._path or ":memory:")
         if db.execute("PRAGMA quick_check").fetchone() != ("ok",):
             raise sqlite3.DatabaseError("failed its integrity check")
         (version,) = db.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
+            self.close()
             raise VconfError(f"{self._path} was written by a newer vconf; upgrade this one")
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
@@ -155,8 +173,9 @@ class StateStore:
     def _load(self, db: sqlite3.Connection) -> None:
         rows = db.execute("SELECT name, record FROM vm")
         records = {name: _RECORD.validate_json(text) for name, text in rows}
-        self.items = dict(db.execute("SELECT name, content FROM item"))
-        self.records = records
+        items = _ITEMS.validate_python(dict(db.execute("SELECT name, content FROM item")))
+        self._saved_time_s = _TIME.validate_json(items["time"]) if "time" in items else None
+        self.records, self.items = records, items
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:

@@ -8,7 +8,6 @@ import anyio
 
 from engine.clock import steady_time_s
 from engine.errors import HostError
-from engine.hosts.background import in_background
 from engine.hosts.host_files import (
     HOSTNAME,
     MACHINE_ID,
@@ -26,6 +25,7 @@ from engine.hosts.xen.reading import LIST_XL_PROCESSES, Reading, XenReader, is_l
 from engine.hosts.xen.reporter import REPORTER_PERIOD_S, reporter_report
 from engine.hosts.xen.xentop import Xentop
 from engine.samples import HostSample, Resource, Role, VmSample, WeightScale
+from engine.tasks import in_background
 
 LOCK_PATH = "/run/vconf-xen.lock"
 XL_CONF = "/etc/xen/xl.conf"
