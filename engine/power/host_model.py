@@ -27,20 +27,26 @@ PEAK_OVER_IDLE = 2.0
 # A host that never rests does not show how steeply its curve starts. Calibration starts midway
 # between the generic curve and a line, so that VMs are not charged for a rise that nobody saw.
 STRAIGHT_SHARE = 0.5
+# A retrained SVR is given up once it falls this far behind: 2 points of error for 5 minutes.
+MAX_ARREARS = 2.0 * 300
 
 
 class Source(StrEnum):
     GUESSED = "generic model, watts guessed from the CPU count"
     STATED = "generic model, scaled by the profile"
     FILE = "the profile's model"
-    RETRAINED = "SVR trained on this host"
+
+
+class Retrained(BaseModel):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    model: bytes
+    calibration: CalibrationState
 
 
 class SavedModel(BaseModel):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
     setup: str  # a digest of what the calibration depends on
-    retrained: bytes | None
+    retrained: Retrained | None
     slots: list[str | None] = Field(min_length=VM_SLOTS, max_length=VM_SLOTS)
     calibration: CalibrationState
 
@@ -81,18 +87,23 @@ class HostModel:
         self._setup = hashlib.sha256(repr(setup).encode() + start.content).hexdigest()
         self.slots: list[str | None] = [None] * VM_SLOTS  # the VMs whose own CPU cost is learned
         self._settings = settings
+        self._retrained: CalibratedModel | None = None
+        self._arrears = 0.0
         if settings.model:
-            self._source, self.current = Source.FILE, as_fitted(start, cpus)
+            self._source, self._base = Source.FILE, as_fitted(start, cpus)
         else:
             stated = settings.idle_watts or settings.peak_watts
             self._source = Source.STATED if stated else Source.GUESSED
-            self.current = self._generic(guess_factor=1.0, straight=0.0)
+            self._base = self._generic(guess_factor=1.0, straight=0.0)
         if saved and saved.setup == self._setup:
             self.slots = saved.slots
+            self._base = CalibratedModel(start, cpus, saved.calibration)
             if saved.retrained:
-                self.adopt(saved.retrained, saved.calibration)
-            else:
-                self.current = CalibratedModel(start, cpus, saved.calibration)
+                self.adopt(saved.retrained)
+
+    @property
+    def current(self) -> CalibratedModel:
+        return self._retrained or self._base
 
     @property
     def calibrated(self) -> bool:
@@ -102,15 +113,25 @@ class HostModel:
     def label(self) -> str:
         if not self.calibrated:
             return f"uncalibrated {self._source}"
-        generic = self._source in (Source.GUESSED, Source.STATED)
-        return "generic model fitted to the meter" if generic else self._source
+        if self._retrained:
+            return "SVR trained on this host"
+        return self._source if self._source is Source.FILE else "generic model fitted to the meter"
 
     def learn(self, measurement: Measurement) -> float:
         if not self.current.readings and self._source is not Source.FILE:
             # A guess may be out several times over, on a laptop or with RAPL.
             guess_w = self._generic(1.0, STRAIGHT_SHARE).power(measurement.totals).watts
-            self.current = self._generic(measurement.watts / guess_w, STRAIGHT_SHARE)
-        return self.current.learn(measurement.totals, measurement.watts, measurement.span_s)
+            self._base = self._generic(measurement.watts / guess_w, STRAIGHT_SHARE)
+        reading = measurement.totals, measurement.watts, measurement.span_s
+        base_error = self._base.learn(*reading)
+        if self._retrained is None:
+            return base_error
+        # The first model keeps learning, to take over if the SVR fails on a new workload.
+        error = self._retrained.learn(*reading)
+        self._arrears = max(self._arrears + (error - base_error) * measurement.span_s, 0.0)
+        if self._arrears > MAX_ARREARS:
+            self._retrained = None
+        return error
 
     def seat(self, vm_names: Sequence[str]) -> None:
         """Give each VM a slot. One that has left keeps its own until another needs it."""
@@ -120,20 +141,21 @@ class HostModel:
             holder = self.slots[slot]
             if (crowded and holder is not None) or (waiting and holder not in vm_names):
                 self.slots[slot] = waiting.pop(0) if waiting else None
-                self.current.forget_vm(slot)
+                for model in {self._base, self.current}:
+                    model.forget_vm(slot)
 
-    def adopt(self, content: bytes, calibration: CalibrationState) -> None:
-        model = PowerModel(content, "the retrained power model")
-        self.current = CalibratedModel(model, self.cpus, calibration)
-        self._source = Source.RETRAINED
+    def adopt(self, retrained: Retrained) -> None:
+        model = PowerModel(retrained.model, "the retrained power model")
+        self._retrained = CalibratedModel(model, self.cpus, retrained.calibration)
+        self._arrears = 0.0
 
     def saved(self) -> SavedModel:
-        retrained = self.current.model.content if self._source is Source.RETRAINED else None
+        svr = self._retrained
         return SavedModel(
             setup=self._setup,
-            retrained=retrained,
+            retrained=Retrained(model=svr.model.content, calibration=svr.state()) if svr else None,
             slots=self.slots,
-            calibration=self.current.state(),
+            calibration=self._base.state(),
         )
 
     def _generic(self, guess_factor: float, straight: float) -> CalibratedModel:

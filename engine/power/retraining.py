@@ -8,12 +8,11 @@ from collections import deque
 import anyio
 import numpy as np
 from anyio.abc import TaskGroup
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ValidationError
 
 from engine.power.alignment import Measurement
-from engine.power.calibration import CalibrationState
 from engine.power.features import FEATURES, VM_SLOTS
-from engine.power.host_model import HostModel
+from engine.power.host_model import HostModel, Retrained
 
 MIN_READINGS = 60
 MAX_READINGS = 8000
@@ -31,10 +30,7 @@ class RetrainRequest(BaseModel):
 
 
 class RetrainReply(BaseModel):
-    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
-
-    model: bytes
-    calibration: CalibrationState
+    retrained: Retrained
     old_error_percent: float
     new_error_percent: float
 
@@ -92,10 +88,10 @@ class Retrainer:
     def _judge(self, model: HostModel, reply: RetrainReply) -> None:
         better = reply.new_error_percent < CLEARLY_BETTER * reply.old_error_percent
         if better:
-            model.adopt(reply.model, reply.calibration)
+            model.adopt(reply.retrained)
             self._pause_s = MIN_PAUSE_S
         self.problem = None
         self.outcome = (
-            f"last retraining {'kept' if better else 'dropped'}: "
+            f"last retraining {'won' if better else 'lost'}: "
             f"{reply.new_error_percent:.1f}% against {reply.old_error_percent:.1f}%"
         )

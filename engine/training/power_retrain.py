@@ -8,7 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from engine.power.features import CPU_COLUMN, FEATURE_NAMES, FEATURES
-from engine.power.host_model import as_fitted
+from engine.power.host_model import Retrained, as_fitted
 from engine.power.model import PowerModel
 from engine.power.retraining import RetrainReply, RetrainRequest
 from engine.training.power_export import export_model
@@ -36,8 +36,7 @@ def retrain(request: RetrainRequest) -> RetrainReply:
     replayed = range(max(split - WARM_UP, 0), len(table))
     errors = [candidate.learn(totals[row], watts[row], spans_s[row]) for row in replayed]
     return RetrainReply(
-        model=content,
-        calibration=candidate.state(),
+        retrained=Retrained(model=content, calibration=candidate.state()),
         old_error_percent=old_errors[split:].mean(),
         new_error_percent=float(np.mean(errors[split - len(table) :])),
     )

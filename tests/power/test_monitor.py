@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from engine.errors import InputError
 from engine.power import retraining
+from engine.power.host_model import Retrained
 from engine.power.monitor import PowerMonitor, StoredPowerError
 from engine.power.retraining import Retrainer
 from engine.power.settings import PowerSettings
@@ -143,14 +144,18 @@ async def run_with_worker(virtual_clock=False):
 
 
 @pytest.mark.anyio
-async def test_a_better_svr_from_the_worker_is_kept_across_restarts():
+async def test_a_better_svr_from_the_worker_is_kept_until_it_falls_behind():
     monitor = await run_with_worker()
     past_step = observation_of({"a": 5})
-    assert "retraining kept" in monitor.estimate(past_step).basis
+    assert "retraining won" in monitor.estimate(past_step).basis
     restarted = PowerMonitor(PowerSettings(), monitor.dump()).estimate(past_step)
     in_line = (await run_with_worker(virtual_clock=True)).estimate(past_step)
     assert "SVR trained" in restarted.basis
     assert abs(restarted.watts - 185) < abs(in_line.watts - 185) / 2
+    monitor = PowerMonitor(PowerSettings(), monitor.dump())
+    for cpus in [3, 5, 1, 7] * 10:  # the step in the curve goes away
+        estimate = monitor.record(observation_of({"a": cpus}, 95 + 16 * cpus))
+    assert "generic" in estimate.basis
 
 
 @pytest.mark.anyio
@@ -158,11 +163,11 @@ async def test_a_worse_model_is_dropped(monkeypatch):
     monitor, _ = metered(1, lambda step, cpus: 100)
     state = monitor._model.saved().calibration
     reply = retraining.RetrainReply(
-        model=b"", calibration=state, old_error_percent=2, new_error_percent=3
+        retrained=Retrained(model=b"", calibration=state), old_error_percent=2, new_error_percent=3
     )
     monkeypatch.setattr(retraining, "WORKER", ("sh", "-c", 'echo "$0"', reply.model_dump_json()))
     basis = (await run_with_worker()).estimate(observation_of({"a": 4})).basis
-    assert "dropped: 3.0% against 2.0%" in basis and "generic" in basis
+    assert "lost: 3.0% against 2.0%" in basis and "generic" in basis
 
 
 @pytest.mark.anyio
