@@ -45,7 +45,8 @@ def train_networks(
     rewards = np.array([each.soft_reward if soft else each.strict_reward for each in samples])
     held_out = _held_out(labels)
 
-    files, errors, visits = {}, [], []
+    files: dict[str, MLPRegressor] = {}
+    errors, visits = [], []
     for index in range(len(workloads)):
         own = labels == index
         fitted, tested = own & ~held_out, own & held_out
@@ -101,7 +102,7 @@ def _fit(
         hidden_layer_sizes=hidden,
         activation="logistic",
         solver="lbfgs",
-        alpha=0.01,
+        alpha=0.02,
         max_iter=iterations,
         tol=1e-6,
         random_state=seed,

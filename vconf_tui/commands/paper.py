@@ -39,12 +39,11 @@ def sample(
     from vconf_tui.running import log_to_stderr, run_until_signal
 
     settings = load_profile(profile)
-    workloads = steady_workloads(settings, workload)
+    workloads, keep = steady_workloads(settings, workload), sample_writer(out)
     log_to_stderr()
     if settings.host.kind == "simulated":
         logging.disable(logging.WARNING)  # most sizes miss an SLA: alerts would drown the bar
     options = RunOptions(state_dir=state_dir, seed=seed, allow_exploration=allow_exploration)
-    keep = sample_writer(out)
 
     async def work() -> None:
         with typer.progressbar(

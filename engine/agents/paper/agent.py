@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -129,16 +130,16 @@ def _decision(
 
 
 def model_based_agent(profile: Profile, rng: np.random.Generator) -> Agent:
-    return PaperAgent(
-        profile, trained_for(profile), lambda *known: ModelBased(*known, profile.paper, rng)
-    )
+    learner = partial(ModelBased, settings=profile.paper, rng=rng)
+    return PaperAgent(profile, trained_for(profile), learner)
 
 
 def sarsa_agent(profile: Profile, rng: np.random.Generator) -> Agent:
-    return PaperAgent(
-        profile, trained_for(profile), lambda *known: Sarsa(*known, profile.paper, rng)
-    )
+    learner = partial(Sarsa, settings=profile.paper, rng=rng)
+    return PaperAgent(profile, trained_for(profile), learner)
 
 
 def trial_and_error_agent(profile: Profile, rng: np.random.Generator) -> Agent:
-    return PaperAgent(profile, None, lambda problem, _: TrialAndError(rng))
+    """It compares soft rewards: while an SLA is broken, every trial's strict one is -1."""
+    soft = profile.model_copy(update={"paper": profile.paper.model_copy(update={"sla": "soft"})})
+    return PaperAgent(soft, None, lambda *_: TrialAndError(rng))

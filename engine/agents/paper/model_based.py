@@ -110,7 +110,8 @@ class ModelBased(Learner):
         return learned
 
     def load(self, learned: Mapping[str, list[float]]) -> None:
+        problem = self._problem
         self.models = [
-            Model(*(Network(self._problem, learned[f"{kind} {index}"]) for kind in ("reward", "q")))
-            for index in range(len(self.models))
+            Model(Network(problem, learned[f"reward {i}"]), Network(problem, learned[f"q {i}"]))
+            for i in range(len(self.models))
         ]

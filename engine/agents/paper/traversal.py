@@ -1,17 +1,18 @@
 """Collects training samples on a traversal of representative configurations (section 4.3)."""
 
 from bisect import insort
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel, FiniteFloat
 
-from engine.agents.interface import Agent, Decision, Situation
-from engine.agents.paper.problem import Levels, Problem
+from engine.agents.interface import Agent, Decision, Guest, Situation
+from engine.agents.paper.problem import Levels, Parameter, Problem
 from engine.agents.paper.reward import observed_reward
 from engine.agents.paper.workloads import system_metrics
 from engine.changes import Proposal
+from engine.ledger import DRIFT_MIB
 from engine.profile import Profile
 from engine.samples import Resource
 
@@ -68,18 +69,13 @@ class Traversal(Agent):
         if guests.keys() == set(problem.vms):
             self._record(problem, situation)
         self._target = self._next_target(problem) if self._step < self.steps else self._start
-        proposals = []
-        self.back_at_start = self._step >= self.steps
-        for parameter, level in zip(problem.parameters, self._target.tolist(), strict=True):
-            guest, resource = guests.get(parameter.vm), parameter.resource
-            if guest and parameter.level(size := guest.sample.size(resource) or 0) != level:
-                self.back_at_start = False
-                # Whole steps only, as far as the guard allows.
-                reach = guest.clamp(resource, parameter.size(level)) - size
-                if change := round(reach / parameter.step - 0.4 * np.sign(reach)) * parameter.step:
-                    value = guest.clamp(resource, size + change)
-                    proposals.append(Proposal(guest.name, resource, value, "sampling"))
-        return Decision(tuple(proposals))
+        wishes = [
+            (parameter, guests[parameter.vm], level)
+            for parameter, level in zip(problem.parameters, self._target.tolist(), strict=True)
+            if parameter.vm in guests and not _is_at(parameter, guests[parameter.vm], level)
+        ]
+        self.back_at_start = self._step >= self.steps and not wishes
+        return Decision(tuple(_towards(wishes, situation.spendable_mib)))
 
     def _record(self, problem: Problem, situation: Situation) -> None:
         state = problem.state(situation)
@@ -88,7 +84,12 @@ class Traversal(Agent):
         self._state = state
         strict = observed_reward(situation, self._profile, "strict")
         soft = observed_reward(situation, self._profile, "soft")
-        if strict is not None and soft is not None and self._step - self._grew_at >= WARMING_STEPS:
+        guests = {guest.name: guest for guest in situation.guests}
+        steady = self._step - self._grew_at >= WARMING_STEPS and all(
+            _is_at(parameter, guests[parameter.vm], level)
+            for parameter, level in zip(problem.parameters, state.tolist(), strict=True)
+        )
+        if steady and strict is not None and soft is not None:
             sample = Sample(
                 workload=self._workload,
                 state=state.tolist(),
@@ -111,3 +112,29 @@ class Traversal(Agent):
             for _ in range(rng.integers(1, 2 * STRAY_STEPS)):
                 target = problem.after(target, rng.choice(np.flatnonzero(problem.valid(target)), 1))
         return np.where(memory & (self._step % MEMORY_STEPS != 1), self._target, target[0])
+
+
+def _is_at(parameter: Parameter, guest: Guest, level: int) -> bool:
+    """A balloon may stop a little short."""
+    size = guest.sample.size(parameter.resource) or 0
+    slack = DRIFT_MIB if parameter.resource is Resource.MEMORY else 0
+    return abs(size - parameter.size(level)) <= slack
+
+
+def _towards(wishes: list[tuple[Parameter, Guest, int]], spendable_mib: int) -> Iterator[Proposal]:
+    """The nearest levels that the guard allows: a size between two would be mislabelled."""
+
+    def growth(wish: tuple[Parameter, Guest, int]) -> int:
+        parameter, guest, level = wish
+        return parameter.size(level) - (guest.sample.size(parameter.resource) or 0)
+
+    for parameter, guest, level in sorted(wishes, key=growth):
+        resource, lowest, step = parameter.resource, parameter.lowest, parameter.step
+        size, allowed = guest.sample.size(resource) or 0, guest.ranges[resource]
+        memory = resource is Resource.MEMORY
+        high = min(allowed.high, size + max(spendable_mib, 0)) if memory else allowed.high
+        level = min(max(level, -((lowest - allowed.low) // step)), (high - lowest) // step)
+        value = parameter.size(level)
+        if value >= allowed.low and not _is_at(parameter, guest, level):
+            spendable_mib -= value - size if memory else 0
+            yield Proposal(guest.name, resource, value, "sampling")

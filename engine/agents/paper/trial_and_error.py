@@ -28,14 +28,12 @@ class TrialAndError(Learner):
 
     def _search_for_ever(self, now: Feedback) -> Search:
         while True:
-            before = now.state
-            for parameter in self._rng.permutation(len(before)).tolist():
+            for parameter in self._rng.permutation(len(now.state)).tolist():
                 level, up, down = now.state[parameter], 2 * parameter + 1, 2 * parameter + 2
                 now = yield from self._climb(now, up, down)
                 if now.state[parameter] == level:
                     now = yield from self._climb(now, down, up)
-            if (now.state == before).all():
-                now = yield from self._hold(now)
+            now = yield from self._hold(now)
 
     def _climb(self, now: Feedback, action: int, undo: int) -> Search:
         while now.allowed[action]:
@@ -52,6 +50,6 @@ class TrialAndError(Learner):
         """Until the reward moves, or for one step if an SLA is still broken."""
         settled = now.reward
         while True:
-            now = yield Choice(NOP, "no single change helped")
+            now = yield Choice(NOP, "every parameter has been tried")
             if now.late or abs(now.reward - settled) > NEW_WORKLOAD_CHANGE:
                 return now
