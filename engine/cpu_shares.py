@@ -1,5 +1,7 @@
 """The arithmetic of a weighted, work-conserving scheduler."""
 
+from functools import cache
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -26,7 +28,7 @@ def available_cpus(
     )
     # Suppose that the k least hungry VMs are satisfied and the rest share what is left. Every k
     # gives a lower bound, and the right k gives the answer.
-    satisfied = np.linspace(0, count, min(count + 1, MOST_PIECES)).round().astype(int)
+    satisfied = _pieces(count)
     left = (cpus - demand_below[..., satisfied])[..., None]
     rivals = (weight_below[..., -1:] - weight_below[..., satisfied])[..., None]
     own = rank[..., None, :] < satisfied[:, None]
@@ -34,3 +36,8 @@ def available_cpus(
     sharers = rivals - ~own * weight[..., None, :] + own_weight[..., None, :]
     available: Floats = own_weight * ((left + own * demand[..., None, :]) / sharers).max(axis=-2)
     return available
+
+
+@cache
+def _pieces(count: int) -> NDArray[np.int64]:
+    return np.linspace(0, count, min(count + 1, MOST_PIECES)).round().astype(np.int64)

@@ -7,6 +7,7 @@ import numpy as np
 
 from engine.agents.interface import Agent
 from engine.controller import Controller, Services
+from engine.errors import VconfError
 from engine.evaluation.judge import Judge
 from engine.modes import Mode
 from engine.profile import Profile
@@ -51,6 +52,8 @@ def run_episode(profile: Profile, agent: Agent, seed: int, steps: int) -> Episod
         episode.changes.append(sum(change.applied for change in report.changes))
         episode.refusals.append(sum(not change.applied for change in report.changes))
         alerts = report.snapshot.alerts
+        if failure := next((alert for alert in alerts if alert.kind == "agent"), None):
+            raise VconfError(f"seed {seed}: {failure.message}")
         episode.said_too_small.append(any(alert.kind == "too-small" for alert in alerts))
         episode.decide_ms.append(report.decide_ms or 0.0)
 

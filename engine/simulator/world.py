@@ -122,11 +122,17 @@ class World:
         return int(np.searchsorted(self._phase_ends_s, (time_s + 1e-6) % self.cycle_s, "right"))
 
     def moment(self, start_s: float, span_s: float) -> Moment:
-        level = np.ones(len(self.names))
+        phase, level = self.phase_at(start_s), np.ones(len(self.names))
+        if not self.traced:
+            return self._constant_moments[phase]
         for index, vm, trace, peak_rate in self.traced:
             at_s = vm.trace_start_s + start_s * vm.trace_speed
             level[index] = trace.mean_rate(at_s, span_s * vm.trace_speed) / peak_rate
-        return self.moment_of(self.phases[self.phase_at(start_s)], level)
+        return self.moment_of(self.phases[phase], level)
+
+    @cached_property
+    def _constant_moments(self) -> list[Moment]:
+        return [self.moment_of(work, np.ones(len(self.names))) for work in self.phases]
 
     def moment_of(self, work: Workloads, level: Floats) -> Moment:
         closed, overload_s = work["clients"] > 0, self.settings.overload_s

@@ -35,18 +35,24 @@ def compare(
     steps: Annotated[
         int | None, typer.Option(min=1, help="Steps in a run; by default, one round of the phases.")
     ] = None,
+    plots: Annotated[Path | None, typer.Option(metavar="D", help="Write plots here.")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Run agents side by side on a simulated host."""
     from engine.agents.registry import agent_factory
     from engine.evaluation.comparison import run_trials, summarise
+    from engine.evaluation.plots import prepare_plots, write_plots
     from engine.profile import load_profile
 
     factories = {name: agent_factory(name) for name in map(str.strip, agents.lower().split(","))}
+    if plots:
+        prepare_plots(plots)
     runs = run_trials(load_profile(profile or "demo"), factories, seeds, steps)
     with typer.progressbar(runs, seeds, "Simulating", file=sys.stderr) as progress:
         trials = list(progress)
     summary = summarise(trials)
+    if plots:
+        write_plots(trials, plots)
     if not as_json:
         typer.echo(f"Simulated; means of {seeds} seeds with 95% intervals.")
         typer.echo(f"{'agent':<16}" + "".join(f"{title:>13}" for title, _ in COLUMNS.values()))

@@ -54,6 +54,8 @@ class VconfAgent(Agent):
         chosen = dict(
             zip(options, pack(list(options.values()), situation.spendable_mib, unit), strict=True)
         )
+        for plan in {plan for plan, _ in places.values()}:
+            plan.adopt_memory([chosen[member.guest.name] for member in plan.valuer.members])
         targets = {name: (options[name].sizes_mib[option], "") for name, option in chosen.items()}
         guests = [member.guest for member in members]
         memory = {

@@ -5,14 +5,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.agents.vconf.signals import Move
+from engine.agents.vconf.signals import Move, total
 from engine.agents.vconf.valuation import Appraisal, Member, Valuer
 from engine.cpu_shares import Floats
 from engine.samples import Resource, WeightScale
 
-WEIGHT_FACTORS = np.array([1, 0.5, 2, 4])
+WEIGHT_FACTORS = np.array([1, 0.5, 2, 5])
 LIGHTEST, HEAVIEST = 0.25, 8  # times the default weight
-ROUNDS = 3
+ROUNDS = 4
+AT_RISK = 0.15
 ROWS_FOR_EXACT_TRIALS = 900
 TABOO_COST = 2.0
 
@@ -30,15 +31,24 @@ class CpuSearch:
     def __init__(
         self, valuer: Valuer, scale: WeightScale, log_io: Floats, move_cost: float
     ) -> None:
-        """`log_io` is how each VM's I/O will change by itself, as its cache warms."""
+        """`log_io` is how each VM's I/O is expected to change meanwhile."""
         self._valuer, self._scale, self._log_io, self._move_cost = valuer, scale, log_io, move_cost
-        members = valuer.members
+        members, signals = valuer.members, valuer.signals
+        self._log_host_io = np.log(total(signals.host_io_share * np.exp(log_io)))
         self.start_vcpus = valuer.signals.vcpus
         self.start_weight = np.array(
             [each.guest.sample.weight or scale.default for each in members], float
         )
-        self._vcpu_range, self._vcpu_taboo = _bounds(members, Resource.VCPUS, self.start_vcpus)
+        # What holds a late VM back also hides its demand: it yields only to a higher priority.
+        late = valuer.outlook.lateness > 0
+        kept = late & (valuer.importance >= valuer.importance[late].max(initial=0))
+        (low, high), self._vcpu_taboo = _bounds(members, Resource.VCPUS, self.start_vcpus)
+        needed = np.ceil(signals.cpu_use * np.exp(np.minimum(valuer.outlook.below_peak, 0.4)))
+        needed = np.where(kept, np.ceil(1.1 * np.maximum(needed, signals.appetite)) + 1, needed)
+        needed = np.where(valuer.importance < valuer.importance.max(), 0, needed)
+        self._vcpu_range = (np.maximum(low, np.minimum(needed, self.start_vcpus)), high)
         (low, high), self._weight_taboo = _bounds(members, Resource.WEIGHT, self.start_weight)
+        low = np.where(kept, self.start_weight, low)
         self._weight_range = (
             np.maximum(low, np.minimum(np.ceil(LIGHTEST * scale.default), self.start_weight)),
             np.minimum(high, np.maximum(HEAVIEST * scale.default, self.start_weight)),
@@ -46,7 +56,7 @@ class CpuSearch:
 
     def move(self, vcpus: Floats, weight: Floats) -> Move:
         move = self._valuer.signals.together(vcpus, self._whole(vcpus, weight))
-        return replace(move, log_io=self._log_io)
+        return replace(move, log_io=self._log_io, log_host_io=self._log_host_io)
 
     def run(self) -> tuple[Floats, Floats, CpuOptions]:
         vcpus, weight = self.start_vcpus, self.start_weight
@@ -55,6 +65,10 @@ class CpuSearch:
             options = self._options(vcpus, weight) if round_number else first
             own = options.appraisal.value - self._costs(options.vcpus, options.weight)
             plan_vcpus, plan_weight = self._plans(options, own - own[0])
+            if not round_number and options.appraisal.risk[0].max() > AT_RISK:
+                fresh_vcpus, fresh_weight = self._fresh_plans()
+                plan_vcpus = np.concatenate([plan_vcpus, fresh_vcpus])
+                plan_weight = np.concatenate([plan_weight, fresh_weight])
             if len(plan_vcpus) == 1:
                 break
             values = self._valuer(self.move(plan_vcpus, plan_weight)).value
@@ -73,7 +87,11 @@ class CpuSearch:
         new_weight = np.tile(new_weight, (len(steps), 1))
         base = (vcpus, self._whole(vcpus, weight))
         move = self._valuer.signals.alone(base, new_vcpus, self._whole(new_vcpus, new_weight))
-        return CpuOptions(new_vcpus, new_weight, self._valuer(replace(move, log_io=self._log_io)))
+        return CpuOptions(
+            new_vcpus,
+            new_weight,
+            self._valuer(replace(move, log_io=self._log_io, log_host_io=self._log_host_io)),
+        )
 
     def _plans(self, options: CpuOptions, gains: Floats) -> tuple[Floats, Floats]:
         """Joint moves worth judging in full: staying, single moves, and the best ones together."""
@@ -99,6 +117,16 @@ class CpuSearch:
             plans.append(np.where(rank < np.array(sizes, int)[:, None], best, 0))
         chosen = np.concatenate(plans)
         return options.vcpus[chosen, vms], options.weight[chosen, vms]
+
+    def _fresh_plans(self) -> tuple[Floats, Floats]:
+        """Sizes in proportion to appetite: single moves cannot always get there from here."""
+        appetite = self._valuer.signals.appetite
+        vcpus = np.clip(np.ceil(appetite / np.array([[0.9], [0.75], [0.55]])), *self._vcpu_range)
+        need = appetite / (vcpus if self._scale.per_vcpu else np.ones_like(vcpus))
+        steps = np.round(np.log2(need / np.median(need, axis=1, keepdims=True)))
+        weight = np.clip(self._scale.default * 2**steps, *self._weight_range).round()
+        unweighted = np.broadcast_to(self.start_weight, vcpus.shape)
+        return np.concatenate([vcpus, vcpus]), np.concatenate([unweighted, weight])
 
     def _costs(self, vcpus: Floats, weight: Floats) -> Floats:
         tuning, signals = self._valuer.tuning, self._valuer.signals

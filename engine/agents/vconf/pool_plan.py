@@ -49,12 +49,23 @@ class PoolPlan:
         late_steps = max(member.knowledge.late_steps for member in members)
         # When nothing has helped for a while, only a clear gain is worth another change.
         move_cost = tuning.move_cost * (4 if late_steps > STRUGGLE_STEPS else 1)
-        log_io = np.array([present[0] @ LOG_IO_LEVELS for present, _ in chances])
-        self._search = CpuSearch(self.valuer, observation.sample.weight_scale, log_io, move_cost)
+        self._log_io = [present @ LOG_IO_LEVELS for present, _ in chances]
+        self._scale, self._move_cost = observation.sample.weight_scale, move_cost
+        self._search = self._search_with([0] * len(members))
         self.vcpus, self.weight, self.cpu_options = self._search.run()
         base = self._search.move(self.vcpus, self.weight)
         optimism = tuning.optimism if late_steps else 0.0
         self.memory = value_memory(self.valuer, base, memory_sizes, chances, optimism, move_cost)
+
+    def adopt_memory(self, chosen: Sequence[int]) -> None:
+        """Fewer reads release work that was waiting for the disk, so the CPUs are shared afresh."""
+        if any(chosen):
+            self.vcpus, self.weight, _ = self._search_with(chosen).run()
+
+    def _search_with(self, memory_options: Sequence[int]) -> CpuSearch:
+        pairs = zip(self._log_io, memory_options, strict=True)
+        log_io = np.array([by_size[option] for by_size, option in pairs])
+        return CpuSearch(self.valuer, self._scale, log_io, self._move_cost)
 
     def effect(self, index: int, memory_mib: int) -> Effect | None:
         """The effect of the pool's CPU plan with this much memory."""

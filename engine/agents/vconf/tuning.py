@@ -10,6 +10,7 @@ from dataclasses import dataclass
 class Tuning:
     move_cost: float = 0.008  # of any change: the dead band
     lateness_cost: float = 0.12  # of each e-fold over the SLA, so that near misses beat far ones
+    solidarity: float = 0.5  # one late VM costs the host its reward: how far that is priced in
     throughput_value: float = 1.0  # of an e-fold in every VM's throughput
     idle_vcpu_cost: float = 0.002  # of each unused vCPU on an overcommitted host
     odd_weight_cost: float = 0.002  # of each doubling away from the default weight

@@ -62,7 +62,10 @@ class Valuer:
         risk = 1 / (1 + np.exp(-np.maximum(logit, -30)))
         lateness = np.logaddexp(0, 4 * (self.outlook.lateness + forecast.response)) / 4
         gain = tuning.throughput_value / min(len(self.members), FEW_VMS) * forecast.throughput
-        value = self.importance * gain - self._stake * (risk + tuning.lateness_cost * lateness)
+        # The chance that all are on time is a product, so risks add up as -log(1 - risk).
+        hazard = -np.log1p(-0.97 * risk)
+        cost = risk + tuning.solidarity * (hazard - risk) + tuning.lateness_cost * lateness
+        value = self.importance * gain - self._stake * cost
         return Appraisal(value, risk, forecast)
 
     def effect(self, index: int, log_response: float, log_throughput: float) -> Effect | None:
