@@ -20,7 +20,8 @@ from engine.training.export import mlp_to_onnx
 
 FEWEST_SAMPLES = 20
 HELD_OUT_BLOCK, HELD_OUT_EVERY = 20, 10  # samples taken together are alike: hold out whole runs
-FIT_ITERATIONS = 1000
+FIT_ITERATIONS, GUESS_ITERATIONS = 1500, 700
+CANDIDATE_CELLS = 2_000_000  # unvisited states times their parameters
 SWEEP_ACTIONS = 2000
 
 
@@ -50,18 +51,17 @@ def train_networks(
     for index in range(len(workloads)):
         own = labels == index
         fitted, tested = own & ~held_out, own & held_out
-        mlp = _fit(scaled(problem, states[fitted]).astype(float), rewards[fitted], HIDDEN, seed)
-        arrays = [each for layer in zip(mlp.coefs_, mlp.intercepts_, strict=True) for each in layer]
-        reward = Network.from_arrays(problem, arrays)
+        reward = _fit_reward(problem, states[fitted], rewards[fitted], rng)
         errors.append(round(float(np.abs(reward(states[tested]) - rewards[tested]).mean()), 4))
         q = _fit_q(reward, problem, settings, sweeps, rng)
-        files |= {REWARD_FILE.format(index): mlp, Q_FILE.format(index): _as_mlp(q)}
+        files |= {REWARD_FILE.format(index): _as_mlp(reward), Q_FILE.format(index): _as_mlp(q)}
         visits.append(_mean_rewards(problem, states[own], rewards[own]))
 
     metrics = np.ma.masked_invalid(np.array([sample.metrics for sample in samples], dtype=float))
     means = metrics.mean(axis=0).filled(0).round(4)
     rows = metrics.filled(means)
-    classifier = files[CLASSIFIER_FILE] = _fit_classifier(rows[~held_out], labels[~held_out], seed)
+    one_hot = np.eye(len(workloads))[labels[~held_out]].squeeze()
+    classifier = files[CLASSIFIER_FILE] = _fit(rows[~held_out], one_hot, None, (12,), 150, rng)
     guesses = classifier.predict(rows[held_out]).reshape(held_out.sum(), -1).argmax(axis=1)
     card = Card(
         problem=problem,
@@ -94,21 +94,58 @@ def _held_out(labels: Levels) -> Mask:
 def _fit(
     rows: Floats,
     targets: Floats,
+    weights: Floats | None,
     hidden: Sequence[int],
-    seed: int,
-    iterations: int = FIT_ITERATIONS,
+    iterations: int,
+    rng: np.random.Generator,
 ) -> MLPRegressor:
+    """Trains with tanh, which converges much faster, and returns the same function in sigmoids."""
     mlp = MLPRegressor(
         hidden_layer_sizes=hidden,
-        activation="logistic",
+        activation="tanh",
         solver="lbfgs",
         alpha=0.02,
         max_iter=iterations,
-        tol=1e-6,
-        random_state=seed,
+        tol=1e-7,
+        random_state=int(rng.integers(2**32)),
     )
+    mean, spread = rows.mean(axis=0), 2 * np.maximum(rows.std(axis=0), 0.1)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        return mlp.fit(rows, targets)
+        mlp.fit((rows - mean) / spread, targets, sample_weight=weights)
+    coefs, intercepts = mlp.coefs_, mlp.intercepts_
+    coefs[0] /= spread[:, None]
+    intercepts[0] -= mean @ coefs[0]
+    for layer in range(len(hidden)):  # tanh(x) = 2 sigmoid(2x) - 1
+        intercepts[layer + 1] -= coefs[layer + 1].sum(axis=0)
+        for part in (coefs[layer], intercepts[layer], coefs[layer + 1]):
+            part *= 2
+    return mlp.set_params(activation="logistic")
+
+
+def _fit_reward(
+    problem: Problem, states: Levels, rewards: Floats, rng: np.random.Generator
+) -> Network:
+    """The agent heads for wherever the network overestimates.
+
+    So unvisited states that look good are labelled with the lowest of several networks' guesses.
+    """
+
+    def fit(states: Levels, rewards: Floats, iterations: int) -> Network:
+        # Errors matter most among the good configurations.
+        weights = 0.5 + 3 * (np.maximum(rewards, 0) / max(rewards.max(), 1e-6)) ** 2
+        mlp = _fit(scaled(problem, states).astype(float), rewards, weights, HIDDEN, iterations, rng)
+        arrays = [each for layer in zip(mlp.coefs_, mlp.intercepts_, strict=True) for each in layer]
+        return Network.from_arrays(problem, arrays)
+
+    unvisited = problem.random_states(CANDIDATE_CELLS // max(states.shape[1], 10), rng)
+    visited = set(map(bytes, states))
+    unvisited = np.unique(unvisited[[bytes(each) not in visited for each in unvisited]], axis=0)
+    if len(unvisited):
+        guesses = np.array([fit(states, rewards, GUESS_ITERATIONS)(unvisited) for _ in range(4)])
+        chosen = np.argsort(-guesses.max(axis=0))[: len(states)]
+        states = np.concatenate([states, unvisited[chosen]])
+        rewards = np.append(rewards, np.minimum(guesses.min(axis=0)[chosen], rewards.max()))
+    return fit(states, rewards, FIT_ITERATIONS)
 
 
 def _fit_q(
@@ -126,16 +163,6 @@ def _fit_q(
         model, problem, settings, starts, walks, np.geomspace(1e-2, 1e-4, sweeps).tolist(), 0, rng
     )
     return model.q
-
-
-def _fit_classifier(rows: Floats, labels: Levels, seed: int) -> MLPRegressor:
-    """One output for each workload. Standardisation is folded into the first layer."""
-    mean, spread = rows.mean(axis=0), np.maximum(rows.std(axis=0), 0.1)
-    targets = np.eye(labels.max() + 1)[labels].squeeze()
-    mlp = _fit((rows - mean) / spread, targets, (12,), seed, iterations=150)
-    mlp.coefs_[0] /= spread[:, None]
-    mlp.intercepts_[0] -= mean @ mlp.coefs_[0]
-    return mlp
 
 
 def _mean_rewards(problem: Problem, states: Levels, rewards: Floats) -> list[float]:

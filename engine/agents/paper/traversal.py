@@ -16,10 +16,11 @@ from engine.ledger import DRIFT_MIB
 from engine.profile import Profile
 from engine.samples import Resource
 
-MEMORY_STEPS = 15  # memory stays this long, while vCPUs and weights vary
+MEMORY_STEPS = 12  # memory stays this long, while vCPUs and weights vary
 WARMING_STEPS = 5  # after memory grew, rewards still tell of the size before
 BEST_SHARE = 0.1  # the important configurations lie around this share of those visited
 STRAY_STEPS = 4
+FULL_MEMORY_SHARE = 0.7  # of the targets: free memory serves nobody
 
 
 class Heading(BaseModel):
@@ -111,7 +112,12 @@ class Traversal(Agent):
             target = np.array([self._ranked[rank].state])
             for _ in range(rng.integers(1, 2 * STRAY_STEPS)):
                 target = problem.after(target, rng.choice(np.flatnonzero(problem.valid(target)), 1))
-        return np.where(memory & (self._step % MEMORY_STEPS != 1), self._target, target[0])
+        if self._step % MEMORY_STEPS != 1:
+            return np.where(memory, self._target, target[0])
+        if rng.random() < FULL_MEMORY_SHARE:
+            while (growing := np.flatnonzero(problem.valid(target)[0, 1::2] & memory)).size:
+                target[0, rng.choice(growing)] += 1
+        return np.asarray(target[0])
 
 
 def _is_at(parameter: Parameter, guest: Guest, level: int) -> bool:
