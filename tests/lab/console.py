@@ -8,7 +8,7 @@ from tests.lab.machine import DEADLINE_S, wait_for
 
 class Console:
     def __init__(self, lab, arguments="", size=(80, 24)):
-        self._sh = lab.sh
+        self._lab, self._sh = lab, lab.sh
         command = shlex.quote(f"LANG=C.UTF-8 vconf {arguments}; echo end=$?; exec sleep 1d")
         self._sh(f"tmux -u new-session -d -x {size[0]} -y {size[1]} {command}")
         self.expect("q quit")
@@ -52,14 +52,20 @@ class Console:
 
     def resize(self, name, key, value):
         self.type_size(name, key, value)
+        earlier = len(writes(self._lab))
         self.press("Enter")
-        self.expect(f"admin +{name} .*-> {value}")
+
+        def requested():
+            new = writes(self._lab)[earlier:]
+            return any(command.removesuffix("m").endswith(f" {value}") for command in new)
+
+        wait_for(requested, f"the request for {value}", period_s=3)
 
     def choose_auto_mode(self):
         self.press("M")
         self.expect("watch")
         self.press("a")
-        self.expect("(?i)cancel")
+        self.expect(" y ")
         self.press("y")
         self.expect("AUTO")
 

@@ -1,5 +1,6 @@
 """Builds the lab's disks and initramfs from Debian's packages, and caches the slow part."""
 
+import fcntl
 import gzip
 import hashlib
 import os
@@ -65,14 +66,17 @@ def cached_image(kind):
     libraries = _libraries() if kind == "xen" else []
     recipe = hashlib.sha256(repr((PACKAGES[kind], DRIVERS, libraries)).encode()).hexdigest()
     folder = CACHE / f"{kind}-{recipe[:12]}"
-    if not folder.exists():
-        print(f"Building the {kind} image in {folder}", file=sys.stderr)
-        for outdated in CACHE.glob(f"{kind}-*"):
-            run("rm", "-rf", "--one-file-system", outdated)
-        unfinished = Image(folder.with_suffix(".unfinished"))
-        unfinished.folder.mkdir(parents=True)
-        _build(unfinished, PACKAGES[kind], libraries)
-        unfinished.folder.rename(folder)
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with (CACHE / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            print(f"Building the {kind} image in {folder}", file=sys.stderr)
+            for outdated in CACHE.glob(f"{kind}-*"):
+                run("rm", "-rf", "--one-file-system", outdated)
+            unfinished = Image(folder.with_suffix(".unfinished"))
+            unfinished.folder.mkdir()
+            _build(unfinished, PACKAGES[kind], libraries)
+            unfinished.folder.rename(folder)
     return Image(folder)
 
 

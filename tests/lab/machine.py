@@ -102,7 +102,7 @@ class Machine:
                 self._wait_for_boot(1)
                 yield self
             except BaseException:
-                print(self._serial_log.read_text(errors="replace")[-3000:])
+                print(self._serial_log.read_text(errors="replace")[-1000:])
                 raise
 
     def sh(self, command, check=True, deadline_s=DEADLINE_S):

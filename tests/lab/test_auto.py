@@ -12,22 +12,21 @@ BOOT_GRACE_AND_SOME_STEPS_S = 900
 
 
 def test_keys_and_agent_resize_guests_and_spare_the_stock_one():
-    with xen_lab(cpus=4, with_product=True) as lab:
+    with xen_lab(with_product=True) as lab:
         lab.create(Guest("batch"), Guest.stock("stock"), Guest("web"))
         stock_inside, found = lab.seen_inside("stock"), lab.sizes()
         console = Console(lab)
         console.expect("Xen 4.17", "ADVISE")
 
-        wait_for(
-            lambda: float(lab.ask("batch", "cut -d' ' -f1 /proc/uptime")) > 240, "age", 400, 30
-        )
-        lab.tell("batch", "yes >/dev/null & yes >/dev/null &")
-        console.expect(r"batch vCPUs 1 -> [23]", deadline_s=BOOT_GRACE_AND_SOME_STEPS_S)
-        assert lab.sizes() == found  # that was only advice
         check_keys_and_guard(lab, console, "web")
 
+        lab.tell("batch", "yes >/dev/null & yes >/dev/null &")
+        console.expect(r"batch .*/1▲", deadline_s=BOOT_GRACE_AND_SOME_STEPS_S)
+        assert len(writes(lab)) == 3  # the three keys: that was only advice
+        assert lab.sizes()["batch"] == found["batch"]
+
         console.choose_auto_mode()
-        console.expect(r"agent +batch vCPUs 1 -> [23]", deadline_s=BOOT_GRACE_AND_SOME_STEPS_S)
+        console.expect(r"batch .*\d\.\d/[23]")
         wait_for(lambda: lab.seen_inside("batch")[1] > 1, "batch to use its new vCPU")
         console.select("stock")
         print(console.expect("memory kept", "vCPUs kept"), *writes(lab), sep="\n")

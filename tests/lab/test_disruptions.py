@@ -106,7 +106,7 @@ def test_control_resumes_after_dom0_reboots(lab, console):
     console.select("by-hand")
     console.expect("(?i)pinned")
     lab.tell("mute", "yes >/dev/null & yes >/dev/null &")
-    console.expect(r"agent +mute vCPUs 1 -> [23]")
+    console.expect(r"mute .*\d\.\d/[23]")
     assert lab.sizes()["by-hand"][0] == 896
     assert all(unharmed(lab, guest.name) for guest in GUESTS)
     console.quit()

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 
 from engine.clock import steady_time_s
@@ -35,19 +35,13 @@ GUEST_STATISTICS_PERIOD_S = 2
 
 class LibvirtHost(Host):
     def __init__(
-        self,
-        runner: Runner,
-        virsh: Virsh,
-        instance: str,
-        files: Mapping[str, str],
-        clock: Callable[[], float] = steady_time_s,
+        self, runner: Runner, virsh: Virsh, instance: str, files: Mapping[str, str]
     ) -> None:
         """`instance` tells the machine's libvirt daemons apart: "system" or "session-1000"."""
         self.identity = machine_identity(f"libvirt-{instance}", files)
         self.label = f"libvirt on {files.get(HOSTNAME, 'this machine')}"
         self._runner = runner
         self._virsh = virsh
-        self._clock = clock
         self._lock = HypervisorLock(runner, f"vconf-libvirt-{instance}.lock")
         self._weights = CGROUP_V2_WEIGHTS if CGROUP_V2_MARK in files else CGROUP_V1_WEIGHTS
         self._read_only_reason = next(
@@ -74,11 +68,11 @@ class LibvirtHost(Host):
         return cls(runner, virsh, instance, parse_files(files))
 
     async def observe(self) -> HostSample:
-        began_s = self._clock()
+        began_s = steady_time_s()
         # After a failure the host may have rebooted, so the next look starts with a survey.
         surveyed_s, self._surveyed_s = self._surveyed_s, -math.inf
         all_stats = await self._virsh.stats()
-        now_s = self._clock()
+        now_s = steady_time_s()
         linux = machine.parse_machine(*await self._runner.run_all(machine.READ_COMMANDS))
         names = [stats.name for stats in all_stats]
         answers = None
@@ -164,7 +158,7 @@ class LibvirtHost(Host):
             watch = known.get((definition.uuid, definition.domid))
             # The same id comes round again when the host reboots.
             if watch is None or (uptime_s or math.inf) < (watch.process_age_s or 0):
-                watch = DomainWatch(definition, uptime_s, self._clock())
+                watch = DomainWatch(definition, uptime_s, steady_time_s())
             watch.definition, watch.process_age_s = definition, uptime_s
             self._watches[definition.name] = watch
 

@@ -9,6 +9,7 @@ from engine.hosts.runner import CommandError, Runner
 from engine.hosts.xen import xenstore, xl
 
 SURVEY_PERIOD_S = 30.0
+MOST_PATHS = 3000  # over ssh they are one argument, of which Linux takes 128 KiB
 
 LIST_XL_PROCESSES = ("sh", "-c", "pgrep -ax xl; true")
 _LIST_DOMAINS = ("xl", "list", "-v")
@@ -61,6 +62,8 @@ class XenReader:
         """None if a domain or a key has come or gone."""
         began_s = self._clock()
         paths = [path for each in latest.domains for path in latest.keys(each).changing_paths]
+        if len(paths) > MOST_PATHS:
+            return None
         in_use = {pool.scheduler for pool in latest.survey.pools}
         list_shares = _list_shares([each for each in xl.WEIGHTED_SCHEDULERS if each in in_use])
         try:

@@ -74,6 +74,7 @@ class Trace:
 
     @property
     def has_cpu_time(self) -> bool:
+        """False until its second frame."""
         return self._before is not self._latest
 
     def at(self, now_s: float) -> dict[Counter, float]:
