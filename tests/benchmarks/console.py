@@ -20,7 +20,7 @@ from engine.store.history_reader import History
 from tests.console.tmux import VCONF, Tmux, cpu_seconds, on_a_pty, read_until
 
 COST_S = 120  # two steps of the agent
-MONTH_VMS = 5
+MONTH_VMS = 3
 SIZES = ((80, 24), (200, 50))
 
 
@@ -81,8 +81,8 @@ def cost(folder):
 def key_times_ms(terminal, vms, rounds):
     """From writing a key to reading what only that key puts on the screen."""
     script = [
-        (b"j", b"m2/%d\x1b" % vms),
-        (b"k", b"m1/%d\x1b" % vms),
+        (b"j", b"full  2/%d " % vms),
+        (b"k", b"full  1/%d " % vms),
         (b"d", b"Throughput"),
         (b"d", b"PENALTY"),
         (b"e", b"DRAM"),

@@ -111,7 +111,8 @@ def on_a_pty(command):
 
 
 def read_until(terminal, wanted):
-    seen = b""
+    seen, deadline = b"", time.monotonic() + DEADLINE_S
     while wanted not in seen:
+        assert time.monotonic() < deadline, f"no {wanted} in {seen[-2000:]}"
         assert select.select([terminal], [], [], DEADLINE_S)[0], seen[-2000:]
         seen += terminal.read(65536)
