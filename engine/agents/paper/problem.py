@@ -11,7 +11,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from engine.agents.interface import Guest, Situation
 from engine.profile import Profile
@@ -46,6 +46,12 @@ class Problem(BaseModel):
     vms: tuple[str, ...]
     parameters: tuple[Parameter, ...]
     rooms: dict[Resource, int]  # the most that a resource's levels may add up to
+
+    @model_validator(mode="after")
+    def _names_its_vms(self) -> Self:
+        if not {parameter.vm for parameter in self.parameters} <= set(self.vms):
+            raise ValueError("a parameter belongs to none of the VMs")
+        return self
 
     @classmethod
     def of(cls, situation: Situation, profile: Profile) -> Self:

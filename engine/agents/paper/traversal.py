@@ -2,14 +2,14 @@
 
 from bisect import insort
 from collections.abc import Callable, Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from pydantic import BaseModel, FiniteFloat
+from pydantic import BaseModel, Field
 
 from engine.agents.interface import Agent, Decision, Guest, Situation
 from engine.agents.paper.problem import Levels, Parameter, Problem
-from engine.agents.paper.reward import observed_reward
+from engine.agents.paper.reward import MOST_REWARD, observed_reward
 from engine.agents.paper.workloads import system_metrics
 from engine.changes import Proposal
 from engine.ledger import DRIFT_MIB
@@ -32,10 +32,10 @@ class Heading(BaseModel):
 
 class Sample(BaseModel):
     workload: str
-    state: list[int]
-    strict_reward: FiniteFloat
-    soft_reward: FiniteFloat
-    metrics: list[FiniteFloat | None]
+    state: list[Annotated[int, Field(gt=-(1 << 20), lt=1 << 20)]]
+    strict_reward: float = Field(ge=-1, le=MOST_REWARD)
+    soft_reward: float = Field(ge=-1, le=MOST_REWARD)
+    metrics: list[Annotated[float, Field(gt=-1000, lt=1000)] | None]
 
 
 class Traversal(Agent):
