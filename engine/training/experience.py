@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.agents.vconf.signals import IO_FLOOR, Move, Signals, total
+from engine.agents.vconf.think_time import evidence
 from engine.cpu_shares import Floats
 from engine.simulator.generator import log_uniform
 from engine.simulator.queueing import Load, Machine, Outcome, solve
@@ -78,7 +79,7 @@ def random_batch(rng: Rng) -> Batch:
         clients=np.maximum(rate * (think_s + 3 * cpu_s), 1),
         think_s=think_s,
         cpu_s=cpu_s,
-        fixed_s=cpu_s * log_uniform(rng, 0.02, 4, shape),
+        fixed_s=cpu_s * log_uniform(rng, 0.02, 6, shape),
         variability=log_uniform(rng, 0.5, 3, shape),
         threads=np.full(shape, 256.0),
         vcpu_cost=rng.uniform(0, 0.045, shape),
@@ -99,7 +100,7 @@ def random_batch(rng: Rng) -> Batch:
     calm = replace(start, ios=calm_ios)
     past = _solve(machine, replace(load, clients=0.7 * load.clients), calm, io_wait_share)
     past_latency_s = sometimes(0.7, _seen(rng, machine, calm, past, noise).io_latency_s, 1.0)
-    signals = signals.remembering(past_latency_s)
+    signals = signals.remembering(past_latency_s, _think_evidence(rng, load, before))
 
     eagerness = np.maximum(rng.uniform(0, 0.7, hosts), 1 / count)
     on_cpu, on_io = (eagerness * (rng.random(hosts) < chance) for chance in (0.75, 0.55))
@@ -115,6 +116,17 @@ def random_batch(rng: Rng) -> Batch:
     move = signals.with_ios(signals.together(after.vcpus, after.weight), after.ios)
     changed = (after.vcpus != vcpus) | (after.weight != weight) | (after.ios != ios)
     return Batch(machine, load, io_wait_share, before, after, noise, signals, move, changed)
+
+
+def _think_evidence(rng: Rng, load: Load, now: Outcome) -> Floats:
+    """What an earlier change of response time would have shown of the clients, if there was one."""
+    shape = now.response_s.shape
+    earlier_s = now.response_s * np.exp(rng.normal(0, 1, shape))
+    spread = log_uniform(rng, 0.02, 0.12, shape)
+    change = np.log((load.think_s + earlier_s) / (load.think_s + now.response_s))
+    change += spread * rng.standard_t(3, shape) * 0.7
+    seen = rng.random((*shape, 1)) < 0.6
+    return evidence(earlier_s, now.response_s, change, spread) * seen
 
 
 def _solve(machine: Machine, load: Load, setting: Setting, io_wait_share: Floats) -> Outcome:
@@ -143,5 +155,4 @@ def _seen(rng: Rng, machine: Machine, setting: Setting, outcome: Outcome, noise:
         throughput=noisy(outcome.throughput, 0.3),
         response_s=noisy(outcome.response_s, 1, missing=0.12),
         ios=setting.ios,
-        best_io_latency_s=np.ones(hosts),
     )

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 
+import numpy as np
 from pydantic import TypeAdapter
 
 from engine.agents.interface import Agent, Decision, Situation
@@ -137,7 +138,10 @@ class VconfAgent(Agent):
         places = {}
         learned.best_io_latency_s *= LATENCY_FADE
         for pool in pools.values():
-            signals = pool_signals(pool, observation).remembering(learned.best_io_latency_s)
+            evidence = np.array([member.knowledge.think_evidence for member in pool])
+            signals = pool_signals(pool, observation).remembering(
+                learned.best_io_latency_s, evidence
+            )
             learned.best_io_latency_s = signals.best_io_latency_s.item()
             sizes = [
                 candidate_sizes(

@@ -28,11 +28,9 @@ class CpuOptions:
 
 
 class CpuSearch:
-    def __init__(
-        self, valuer: Valuer, scale: WeightScale, log_io: Floats, move_cost: float
-    ) -> None:
+    def __init__(self, valuer: Valuer, scale: WeightScale, log_io: Floats) -> None:
         """`log_io` is how each VM's I/O is expected to change meanwhile."""
-        self._valuer, self._scale, self._log_io, self._move_cost = valuer, scale, log_io, move_cost
+        self._valuer, self._scale, self._log_io = valuer, scale, log_io
         members, signals = valuer.members, valuer.signals
         self._log_host_io = np.log(total(signals.host_io_share * np.exp(log_io)))
         self.start_vcpus = valuer.signals.vcpus
@@ -136,7 +134,9 @@ class CpuSearch:
         )
         oddness = np.abs(np.log2(weight / self._scale.default))
         taboo = _outside(vcpus, self._vcpu_taboo) + _outside(weight, self._weight_taboo)
-        costs: Floats = self._move_cost * changes + TABOO_COST * self._valuer.importance * taboo
+        costs: Floats = (
+            self._valuer.move_cost * changes + TABOO_COST * self._valuer.importance * taboo
+        )
         return costs + tuning.idle_vcpu_cost * idle + tuning.odd_weight_cost * oddness
 
     def _whole(self, vcpus: Floats, weight: Floats) -> Floats:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.agents.vconf.signals import IO_FLOOR, Move, Signals
+from engine.agents.vconf.think_time import elasticity
 from engine.cpu_shares import Floats
 
 Columns = Mapping[str, Floats | float]
@@ -53,8 +54,11 @@ def state_columns(now: Signals) -> Columns:
     hold, probed = now.hold, now.probed
     in_flight = np.where(probed, now.throughput * now.response_s, 1.0)
     wait = np.nan_to_num(now.cpu_wait)
+    closedness, doubt = elasticity(now.think_chances, np.where(probed, now.response_s, 0.05))
     return {
         "probed": probed,
+        "closedness": np.maximum(closedness, -9),
+        "closedness_doubt": doubt,
         "wait_known": np.isfinite(now.cpu_wait) * 1.0,
         "cpus": _log(now.cpus),
         "use": _log(now.cpu_use, -4),

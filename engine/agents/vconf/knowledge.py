@@ -9,6 +9,7 @@ from engine.agents.interface import Guest
 from engine.agents.vconf.miss_curves import WARM_TIMES_S, Point, Workload
 from engine.agents.vconf.reading import Reading
 from engine.agents.vconf.signals import IO_FLOOR
+from engine.agents.vconf.think_time import EVIDENCE_FADE, THINK_TIMES_S, evidence
 from engine.agents.vconf.tuning import Tuning
 from engine.changes import Effect
 from engine.cpu_shares import Floats
@@ -50,6 +51,8 @@ class Knowledge:
     trend: float = 0.0
     peak_log_use: float = -10.0
     peak_used_mib: float = 0.0
+    think_evidence: list[float] = field(default_factory=lambda: [0.0] * len(THINK_TIMES_S))
+    fatigue: float = 0.0  # recent changes, each fading
     steps: int = 0
     late_steps: int = 0
     absent_steps: int = 0
@@ -81,7 +84,9 @@ class Knowledge:
                 del self.taboos[resource]
         if self.last:
             self._review_move(guest, reading, self.last, now, tuning)
+            self._follow_clients(self.last, now)
             self._follow_load(self.last, now)
+            self.fatigue = tuning.fatigue_fade * self.fatigue + (now.sizes != self.last.sizes)
         self._follow_reads(guest, reading, now, span_s, tuning)
         self.last = now
 
@@ -126,6 +131,15 @@ class Knowledge:
                 to_blame = not more_reads and (was_cut or not (last.saturated or now.saturated))
             if to_blame and (was_cut or resource is Resource.VCPUS):
                 self.taboos[resource] = Taboo(last.sizes[resource], was_cut, tuning.taboo_steps)
+
+    def _follow_clients(self, last: Interval, now: Interval) -> None:
+        figures = (last.log_response, now.log_response, last.log_throughput, now.log_throughput)
+        before, after, old_throughput, new_throughput = np.array(figures, dtype=np.float64)
+        # A change within the noise says nothing of the clients, and NaN fails this test too.
+        if abs(after - before) > 3 * self.noise + 0.05:
+            change, spread = new_throughput - old_throughput, 0.015 + 0.6 * self.volatility
+            new = evidence(np.exp(before), np.exp(after), change, np.asarray(spread))
+            self.think_evidence = (EVIDENCE_FADE * np.array(self.think_evidence) + new).tolist()
 
     def _follow_load(self, last: Interval, now: Interval) -> None:
         rate = max(1 / (self.steps + 1), 0.12)

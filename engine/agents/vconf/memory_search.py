@@ -59,7 +59,6 @@ def value_memory(
     sizes: Sequence[Floats],
     chances: Sequence[tuple[Floats, Floats]],
     optimism: float,
-    move_cost: float,
 ) -> list[MemoryOptions]:
     share = valuer.signals.host_io_share
     log_io = LOG_IO_LEVELS[:, None] + 0 * share
@@ -76,7 +75,7 @@ def value_memory(
         present, later = chances[index]
         staying = present[0] @ worth
         value = present @ (worth + optimism * np.maximum(staying - worth, 0)) + later @ worth
-        value -= _costs(valuer, member, sizes[index], move_cost)
+        value -= _costs(valuer, member, sizes[index], valuer.move_cost[index])
         forecast = own.forecast
         options.append(
             MemoryOptions(

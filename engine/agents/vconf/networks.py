@@ -66,7 +66,7 @@ class Forecaster:
 def input_names() -> tuple[list[str], list[str]]:
     """Of the reward network and of the Q network."""
     one = np.ones(1)
-    now = Signals(*[one] * len(Signals.__dataclass_fields__))
+    now = Signals(*[one] * 9)
     moved = move_columns(now, now.hold)
     of_q = q_columns(now, moved, Forecast(*[one] * 5), Outlook(*[one] * 5))
     return [*state_columns(now), *moved], list(of_q)

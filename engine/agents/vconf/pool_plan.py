@@ -16,8 +16,6 @@ from engine.cpu_shares import Floats
 from engine.observation import Observation
 from engine.samples import Counter, Resource
 
-STRUGGLE_STEPS = 6
-
 
 def pool_signals(members: Sequence[Member], observation: Observation) -> Signals:
     host, pool = observation.sample, members[0].guest.sample.cpu_pool
@@ -46,16 +44,14 @@ class PoolPlan:
         self.valuer = Valuer(networks, signals, members, tuning)
         self._span_s = observation.span_s
         chances = [self._chances(*pair) for pair in zip(members, memory_sizes, strict=True)]
-        late_steps = max(member.knowledge.late_steps for member in members)
-        # When nothing has helped for a while, only a clear gain is worth another change.
-        move_cost = tuning.move_cost * (4 if late_steps > STRUGGLE_STEPS else 1)
+        any_late = any(member.guest.standing.late for member in members)
         self._log_io = [present @ LOG_IO_LEVELS for present, _ in chances]
-        self._scale, self._move_cost = observation.sample.weight_scale, move_cost
+        self._scale = observation.sample.weight_scale
         self._search = self._search_with([0] * len(members))
         self.vcpus, self.weight, self.cpu_options = self._search.run()
         base = self._search.move(self.vcpus, self.weight)
-        optimism = tuning.optimism if late_steps else 0.0
-        self.memory = value_memory(self.valuer, base, memory_sizes, chances, optimism, move_cost)
+        optimism = tuning.optimism if any_late else tuning.calm_optimism
+        self.memory = value_memory(self.valuer, base, memory_sizes, chances, optimism)
 
     def adopt_memory(self, chosen: Sequence[int]) -> None:
         """Fewer reads release work that was waiting for the disk, so the CPUs are shared afresh."""
@@ -65,7 +61,7 @@ class PoolPlan:
     def _search_with(self, memory_options: Sequence[int]) -> CpuSearch:
         pairs = zip(self._log_io, memory_options, strict=True)
         log_io = np.array([by_size[option] for by_size, option in pairs])
-        return CpuSearch(self.valuer, self._scale, log_io, self._move_cost)
+        return CpuSearch(self.valuer, self._scale, log_io)
 
     def effect(self, index: int, memory_mib: int) -> Effect | None:
         """The effect of the pool's CPU plan with this much memory."""
@@ -85,7 +81,7 @@ class PoolPlan:
             chances = [
                 self._chances(*pair) for pair in zip(self.valuer.members, sizes, strict=True)
             ]
-            options = value_memory(self.valuer, search.move(vcpus, weight), sizes, chances, 0, 0)[
+            options = value_memory(self.valuer, search.move(vcpus, weight), sizes, chances, 0)[
                 index
             ]
             return self.valuer.effect(index, options.log_response[1], options.log_throughput[1])

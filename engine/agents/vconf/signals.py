@@ -4,12 +4,13 @@ Arrays have VMs on the last axis. In training the first axis holds hosts; in a s
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from engine.agents.vconf.reading import NOMINAL_REQUEST_S, Reading
+from engine.agents.vconf.think_time import THINK_TIMES_S, chances
 from engine.cpu_shares import Floats, available_cpus
 from engine.samples import VmSample, WeightScale
 
@@ -47,7 +48,8 @@ class Signals:
     throughput: Floats
     response_s: Floats
     ios: Floats  # for each request
-    best_io_latency_s: Floats  # the lowest `io_latency_s` remembered
+    best_io_latency_s: Floats = field(default_factory=lambda: np.ones(1))  # the lowest remembered
+    think_chances: Floats = field(default_factory=lambda: chances(np.zeros(len(THINK_TIMES_S))))
 
     @cached_property
     def probed(self) -> Floats:
@@ -112,8 +114,9 @@ class Signals:
             move, log_io=np.log(ratio), log_host_io=np.log(total(self.host_io_share * ratio))
         )
 
-    def remembering(self, io_latency_s: float | Floats) -> "Signals":
-        return replace(self, best_io_latency_s=np.minimum(self.io_latency_s, io_latency_s))
+    def remembering(self, io_latency_s: float | Floats, think_evidence: Floats) -> "Signals":
+        best_s = np.minimum(self.io_latency_s, io_latency_s)
+        return replace(self, best_io_latency_s=best_s, think_chances=chances(think_evidence))
 
     def _demand(self, vcpus: Floats) -> Floats:
         return np.minimum(np.minimum(self.appetite, self.cpu_limit), vcpus)
@@ -144,4 +147,4 @@ def signals_of(
         measured = (reading.cpu_use, reading.cpu_wait, reading.throughput, reading.response_s)
         rows.append((limit, vcpus, weight, *measured, reading.reads + reading.writes))
     columns = list(np.array(rows, dtype=np.float64).T.copy())
-    return Signals(*[np.array([max(cpus - others_use, cpus / 4, 0.25)]), *columns, np.ones(1)])
+    return Signals(np.array([max(cpus - others_use, cpus / 4, 0.25)]), *columns)

@@ -9,6 +9,9 @@ from dataclasses import dataclass
 @dataclass(frozen=True, slots=True)
 class Tuning:
     move_cost: float = 0.008  # of any change: the dead band
+    fatigue_cost: float = 0.5  # moves cost more by this times the square of the recent ones
+    fatigue_fade: float = 0.85  # for each step
+    guess_stake: float = 0.2  # of an SLA that is only assumed
     lateness_cost: float = 0.12  # of each e-fold over the SLA, so that near misses beat far ones
     solidarity: float = 0.5  # one late VM costs the host its reward: how far that is priced in
     throughput_value: float = 1.0  # of an e-fold in every VM's throughput
@@ -16,6 +19,7 @@ class Tuning:
     odd_weight_cost: float = 0.002  # of each doubling away from the default weight
     thin_memory_cost: float = 0.06  # of a guest with no memory to spare
     optimism: float = 0.5  # share of a bad surprise that undoing it would save, while one is late
+    calm_optimism: float = 0.0  # the same, while all are on time
     growth_chance: float = 0.04  # that a working set soon doubles
     return_chance: float = 0.08  # that a remembered workload soon returns
     impatience: float = 0.25  # weight of the next interval, when a new cache is still cold

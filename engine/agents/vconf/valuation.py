@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from engine.agents.vconf.knowledge import Knowledge
 from engine.agents.vconf.networks import Forecaster, Networks, run
 from engine.agents.vconf.reading import Reading
 from engine.agents.vconf.signals import Move, Signals
+from engine.agents.vconf.think_time import throughput_change
 from engine.agents.vconf.tuning import Tuning
 from engine.changes import Effect
 from engine.cpu_shares import Floats
@@ -52,12 +53,20 @@ class Valuer:
             trend,
             below_peak,
         )
+        fatigue = np.array([member.knowledge.fatigue for member in members])
+        self.move_cost = tuning.move_cost * (1 + tuning.fatigue_cost * fatigue**2) * self.importance
         # A guessed SLA must not win against a real one that is being missed.
-        self._stake = self.importance * np.where(guessed & ~guessed.all(), 0.3, 1)
+        self._worth = self.importance * np.where(signals.probed, 1, tuning.guess_stake)
+        self._stake = self.importance * np.where(guessed, tuning.guess_stake, 1)
 
     def __call__(self, move: Move) -> Appraisal:
         tuning, moved = self.tuning, move_columns(self.signals, move)
-        forecast = self._forecast(moved)
+        forecast, now = self._forecast(moved), self.signals
+        after_s = now.response_s * np.exp(forecast.response)
+        by_clients = throughput_change(now.think_chances, now.response_s, after_s)
+        forecast = replace(
+            forecast, throughput=np.where(now.probed, by_clients, forecast.throughput)
+        )
         logit = run(self._q, q_columns(self.signals, moved, forecast, self.outlook))[..., 0]
         risk = 1 / (1 + np.exp(-np.maximum(logit, -30)))
         lateness = np.logaddexp(0, 4 * (self.outlook.lateness + forecast.response)) / 4
@@ -65,7 +74,7 @@ class Valuer:
         # The chance that all are on time is a product, so risks add up as -log(1 - risk).
         hazard = -np.log1p(-0.97 * risk)
         cost = risk + tuning.solidarity * (hazard - risk) + tuning.lateness_cost * lateness
-        value = self.importance * gain - self._stake * cost
+        value = self._worth * gain - self._stake * cost
         return Appraisal(value, risk, forecast)
 
     def effect(self, index: int, log_response: float, log_throughput: float) -> Effect | None:
