@@ -34,7 +34,9 @@ from engine.snapshot import Snapshot, VmView
 from engine.tasks import in_background
 
 FEWEST_STEPS = 3  # the first began before the change, and a reference must last for two
-PATIENCE_S = 30.0  # for a memory report, or for the guest to comply
+PATIENCE_S = 20.0  # for a memory report, or for the guest to comply
+_CONTROLLER_SILENCE_S = 60.0
+_REQUESTS = 3
 _PIN_SLACK_S = 600.0
 
 
@@ -143,15 +145,17 @@ class Calibration:
         resource, value = raised.resource, raised.old
         if resource is Resource.MEMORY:
             value = await self._safe_memory_mib(value)
-        await self._require(SetSize(self._plan.vm, resource, value, _PIN_SLACK_S, confirmed=True))
-        drift = DRIFT_MIB if resource is Resource.MEMORY else 0
-        vm = await self._view_once(
-            lambda vm: resource not in vm.pending or size_of(vm, resource) <= value + drift
-        )
+        most = value + (DRIFT_MIB if resource is Resource.MEMORY else 0)
+        back = SetSize(self._plan.vm, resource, value, _PIN_SLACK_S, confirmed=True)
+        for _ in range(_REQUESTS):  # a stalled balloon or unplug often yields to a second request
+            await self._require(back)
+            vm = await self._view_once(lambda vm: size_of(vm, resource) <= most)
+            if size_of(vm, resource) <= most:
+                break
+        else:
+            raise VconfError(f"it was requested, but the guest still has {size_of(vm, resource)}")
         if value > raised.old:
             raise VconfError(f"the guest has come to use more, so it keeps {value} MiB")
-        if resource in vm.pending and size_of(vm, resource) > value + drift:
-            raise VconfError(f"it was requested, but the guest still has {size_of(vm, resource)}")
         self._say(f"{resource.label}: back to {value}")
 
     async def _safe_memory_mib(self, old_mib: int) -> int:
@@ -166,14 +170,14 @@ class Calibration:
         return max(old_mib, min(math.ceil(USE_MARGIN * vm.used_memory_mib), vm.memory_mib))
 
     async def _step_after(self, last: Snapshot, interval_s: float) -> Snapshot:
-        with anyio.move_on_after(3 * interval_s + 4 * PATIENCE_S):
+        with anyio.move_on_after(3 * interval_s + _CONTROLLER_SILENCE_S):
             async for snapshot in self._connection.snapshots():
                 if snapshot.step != last.step and not snapshot.error:
                     return snapshot
         raise VconfError("the controller has stopped measuring")
 
     async def _view(self) -> VmView:
-        with anyio.move_on_after(PATIENCE_S):
+        with anyio.move_on_after(_CONTROLLER_SILENCE_S):
             return view_of(await latest_snapshot(self._connection), self._plan.vm)
         raise VconfError("the controller does not answer")
 

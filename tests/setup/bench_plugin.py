@@ -29,6 +29,8 @@ def resize(request):
     (resource,) = request.keys() & FOUND.keys()
     if Path(f"refuse-{resource}-{request[resource]}").exists():
         return {"ok": False, "error": "no can do"}
+    if Path(f"ignore-{resource}-{request[resource]}").exists():
+        return {"ok": True}
     scratch = Path(f"scratch{os.getpid()}")
     scratch.write_text(str(request[resource]))
     scratch.replace(resource)

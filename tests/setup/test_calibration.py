@@ -98,6 +98,15 @@ async def test_a_refusal_halfway_undoes_the_rest(bench):
     assert (web.memory_mib, web.vcpus, web.weight, web.pins) == (1024, 2, 256, {})
 
 
+async def test_a_guest_that_does_not_comply_is_named(bench, monkeypatch):
+    monkeypatch.setattr("engine.setup.calibration.PATIENCE_S", 0.5)
+    (bench.folder / "ignore-vcpus-2").touch()
+    calibration, said, web = await calibrate(bench)
+    assert not calibration.restored
+    assert "vCPUs: not back to 2: it was requested, but the guest still has 4" in said
+    assert (web.memory_mib, web.weight, web.pins) == (1024, 256, {})
+
+
 async def test_what_could_not_be_taken_back_is_not_given(bench):
     bench.set("used_mib", None)
     profile = load_profile(str(bench.profile))
