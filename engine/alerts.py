@@ -4,9 +4,10 @@ import logging
 from collections.abc import Iterator, Mapping
 
 from engine.ledger import SETTLING_MIB
+from engine.lifecycle import is_held
 from engine.observation import Observation, VmObservation
 from engine.rescue import reports_lost
-from engine.samples import VmState
+from engine.samples import Role, VmState
 from engine.scoring import Scoreboard, Standing
 from engine.settings import suggestion
 from engine.snapshot import Alert
@@ -104,11 +105,14 @@ class Alerts:
             yield "store", None, watcher.store.problem
         if watcher.store.damage:
             yield "damage", None, watcher.store.damage
+        for name, record in watcher.ledger.records.items():
+            if is_held(record, watcher.now_s) and record.held_memory_mib:
+                yield "gone", name, f"{name} has gone; its memory is kept for an hour"
+            elif record.gone_s is not None and name in watcher.profile.vm:
+                yield "gone", name, f"{name} has gone"
         names = [vm.name for vm in sample.vms]
         for name in sorted(watcher.profile.vm.keys() - set(names)):
-            if name in watcher.ledger.records:
-                yield "gone", name, f"{name} has gone"
-            else:
+            if name not in watcher.ledger.records:
                 # The search for a near name is too slow to repeat for every sample.
                 if name not in self._hints:
                     few = len(self._hints) < MOST_HINTS
@@ -123,6 +127,8 @@ class Alerts:
                 if request.overdue:
                     progress = f"{vm.size(resource)}, not the {request.value} requested"
                     yield "stuck", vm.name, f"{vm.name} is stuck: {resource.label} {progress}"
-            lost = reports_lost(record, watcher.now_s, watcher.profile.interval_s)
-            if lost and not watcher.ledger.booting(record, watcher.now_s):
+            if watcher.ledger.booting(record, watcher.now_s):
+                if record.found_is_final and vm.role is Role.GUEST:  # so it has run before
+                    yield "rebooted", vm.name, f"{vm.name} has rebooted; left alone for now"
+            elif reports_lost(record, watcher.now_s, watcher.profile.interval_s):
                 yield "reports", vm.name, f"{vm.name}'s memory reports have stopped"

@@ -51,7 +51,7 @@ def _plain(proposal: Proposal) -> Proposal:
     if not abs(proposal.value) < LARGEST_SIZE:
         raise ValueError(f"it proposed a size of {proposal.value}")
     return Proposal(
-        proposal.vm,
+        str(proposal.vm),
         Resource(proposal.resource),
         round(float(proposal.value)),
         proposal.reason or "the agent gave no reason",

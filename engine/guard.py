@@ -19,6 +19,7 @@ USE_MARGIN = 1.1
 SMALLEST_STEP_LIMIT_MIB = 256
 
 AGENT, ADMIN, RESTORE, EVERYONE = Authority
+MEMORY, VCPUS, WEIGHT = Resource
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,14 +46,19 @@ class Guard:
         self._weight_room = self._count_weight_room()
 
     @cached_property
-    def overview(self) -> Mapping[str, Mapping[Resource, list[Limit]]]:
+    def holds(self) -> Mapping[str, Mapping[Resource, list[Limit]]]:
         """For ranges and the screen. A write is judged afresh, since pins and requests change."""
-        return {name: self._limits(vm, *Resource) for name, vm in self.vms.items()}
+        return {name: self._holds(vm) for name, vm in self.vms.items()}
 
     @property
     def unpromised_mib(self) -> int:
-        host = self._host
-        free_mib = min(host.free_memory_mib, host.memory_mib - sum(v.memory_mib for v in host.vms))
+        host, records = self._host, self._ledger.records
+        # A figure that leaves too little for the VMs, as last seen running, is wrong.
+        held_mib = sum(
+            records[vm.name].held_memory_mib if vm.state is VmState.UNRESPONSIVE else vm.memory_mib
+            for vm in host.vms
+        )
+        free_mib = min(host.free_memory_mib, host.memory_mib - held_mib)
         return max(free_mib, 0) - sum(map(self._ledger.promised_mib, host.vms))
 
     @property
@@ -67,9 +73,12 @@ class Guard:
 
     def agent_range(self, name: str, resource: Resource) -> Range:
         """The sizes an agent may ask for, free memory aside."""
-        size = self.vms[name].sample.size(resource) or 0
-        _, lows, highs, _, _ = zip(*self.overview[name][resource], strict=True)
-        return Range(math.ceil(min(max(lows), size)), max(math.floor(min(highs)), size))
+        vm, low, high = self.vms[name], 0.0, math.inf
+        for limit in (*self.holds[name][resource], *self._bounds(vm, resource)):
+            low = limit.low if limit.low > low else low
+            high = limit.high if limit.high < high else high
+        size = vm.sample.size(resource) or 0
+        return Range(math.ceil(min(low, size)), max(math.floor(high), size))
 
     def refusal(
         self, name: str, resource: Resource, value: int, authority: Authority, paying: bool = True
@@ -77,8 +86,8 @@ class Guard:
         """Without `paying`, free memory is left out of account."""
         vm = self.vms[name]
         size = vm.sample.size(resource) or 0
-        limits = self._limits(vm, resource)[resource]
-        if paying and resource is Resource.MEMORY and value > size:
+        limits = [*self._holds(vm)[resource], *self._bounds(vm, resource)]
+        if paying and resource is MEMORY and value > size:
             limits += self._host_memory_limits(size + self._ledger.promised_mib(vm.sample))
         broken = [each for each in limits if each.binds >= authority and each.forbids(size, value)]
         if not broken:
@@ -94,21 +103,24 @@ class Guard:
         return undisturbed and Counter.CPU in vm.rates
 
     def note_request(self, resource: Resource) -> None:
-        if resource is Resource.WEIGHT:
+        if resource is WEIGHT:
             self._weight_room = self._count_weight_room()
 
-    def _limits(self, vm: VmObservation, *resources: Resource) -> dict[Resource, list[Limit]]:
+    def _holds(self, vm: VmObservation) -> dict[Resource, list[Limit]]:
+        """What stops a resource from moving at all, in one direction or both."""
         record = self._ledger.records[vm.name]
         common = [*self._hands_off(vm, record), *self._take_nothing(vm, record)]
-        own = {
-            Resource.MEMORY: self._memory_limits,
-            Resource.VCPUS: self._vcpu_limits,
-            Resource.WEIGHT: self._weight_limits,
-        }
         return {
-            each: [*common, *self._outstanding(record, each), *own[each](vm, record)]
-            for each in resources
+            MEMORY: [*common, *self._outstanding(record, MEMORY), *self._memory_holds(vm, record)],
+            VCPUS: [*common, *self._outstanding(record, VCPUS), *_vcpu_holds(vm, record)],
+            WEIGHT: [*common, *self._outstanding(record, WEIGHT), *_weight_holds(vm)],
         }
+
+    def _bounds(self, vm: VmObservation, resource: Resource) -> Iterator[Limit]:
+        """How far a resource may move."""
+        if resource is MEMORY:
+            return self._memory_bounds(vm)
+        return self._vcpu_bounds(vm) if resource is VCPUS else self._weight_bounds(vm)
 
     def _hands_off(self, vm: VmObservation, record: VmRecord) -> Iterator[Limit]:
         """Rule 1."""
@@ -148,7 +160,7 @@ class Guard:
         request = record.requests.get(resource)
         if request and not request.overdue:
             # Memory can always be given back, even while the balloon is moving.
-            wait = no_less if resource is Resource.MEMORY else frozen
+            wait = no_less if resource is MEMORY else frozen
             yield wait("the last change is not confirmed yet")
         backoff = record.grow_backoffs.get(resource)
         if backoff and backoff.until_s > self._now_s:
@@ -157,11 +169,21 @@ class Guard:
         if backoff and backoff.until_s > self._now_s:
             yield no_less(f"backing off: a cut in {resource.label} failed", notable=True)
 
-    def _memory_limits(self, vm: VmObservation, record: VmRecord) -> Iterator[Limit]:
+    def _memory_holds(self, vm: VmObservation, record: VmRecord) -> Iterator[Limit]:
         """Rule 2."""
-        sample, settings = vm.sample, self._profile.settings_for(vm.name)
+        sample, shrunk_s, before = vm.sample, record.memory_shrunk_s, record.report_before_shrink
         if sample.obstacles.memory:
             yield frozen(sample.obstacles.memory, EVERYONE)
+        if sample.used_memory_mib is None:
+            yield no_less("memory kept: the guest does not report its use", RESTORE, notable=True)
+        elif shrunk_s is not None and self._now_s - sample.memory_report_age_s <= shrunk_s:
+            yield no_less("the guest has not reported since its last shrink", ADMIN)
+        elif before and sample.memory_mib < before[0] - DRIFT_MIB:
+            yield no_less("memory kept: the guest's report is frozen", ADMIN, notable=True)
+
+    def _memory_bounds(self, vm: VmObservation) -> Iterator[Limit]:
+        """Rule 2."""
+        sample, settings = vm.sample, self._profile.settings_for(vm.name)
         most_mib, least_mib = sample.max_memory_mib, LETHAL_MEMORY_MIB
         yield Limit(f"its maximum is {most_mib} MiB", high=most_mib, binds=EVERYONE)
         yield Limit(f"a guest dies with less than {least_mib} MiB", least_mib, binds=EVERYONE)
@@ -172,18 +194,11 @@ class Guard:
         step_mib = max(sample.memory_mib // 4, SMALLEST_STEP_LIMIT_MIB)
         after_step_mib = sample.memory_mib - step_mib
         yield Limit(f"one step takes at most {step_mib} MiB", after_step_mib, binds=ADMIN)
-        if (used_mib := sample.used_memory_mib) is None:
-            yield no_less("memory kept: the guest does not report its use", RESTORE, notable=True)
-        else:
+        if used_mib := sample.used_memory_mib:
             yield Limit(f"the guest uses {used_mib:.0f} MiB", USE_MARGIN * used_mib, binds=RESTORE)
-            shrunk_s, before = record.memory_shrunk_s, record.report_before_shrink
-            if shrunk_s is not None and self._now_s - sample.memory_report_age_s <= shrunk_s:
-                yield no_less("the guest has not reported since its last shrink", ADMIN)
-            if before and sample.memory_mib < before[0] - DRIFT_MIB:
-                yield no_less("the guest's report has not changed since its last shrink", ADMIN)
         standing = self._board.standings.get(vm.name)
         if not (standing and standing.probed):
-            half_mib = record.found.get(Resource.MEMORY, sample.memory_mib) / 2
+            half_mib = self._ledger.records[vm.name].found.get(MEMORY, sample.memory_mib) / 2
             yield Limit("with no probe, it keeps half of its found memory", half_mib, binds=ADMIN)
 
     def _host_memory_limits(self, own_mib: int) -> Iterator[Limit]:
@@ -193,33 +208,23 @@ class Guard:
         reason = "the rest of the free memory is the host's reserve"
         yield Limit(reason, high=own_mib + spendable_mib, binds=ADMIN)
 
-    def _vcpu_limits(self, vm: VmObservation, record: VmRecord) -> Iterator[Limit]:
+    def _vcpu_bounds(self, vm: VmObservation) -> Iterator[Limit]:
         """Rule 3."""
-        sample, obstacles = vm.sample, vm.sample.obstacles
-        fewest, most = max(obstacles.min_vcpus, 1), sample.max_vcpus
+        sample = vm.sample
+        fewest, most = max(sample.obstacles.min_vcpus, 1), sample.max_vcpus
         yield Limit(f"it can have {fewest} to {most} vCPUs", fewest, most, EVERYONE)
-        if obstacles.vcpu_add:
-            yield no_more(obstacles.vcpu_add, EVERYONE, notable=True)
-        if obstacles.vcpu_remove:
-            yield no_less(obstacles.vcpu_remove, EVERYONE, notable=True)
-        elif doubt := obstacles.vcpu_return or obstacles.vcpu_add:
-            yield no_less(f"vCPUs kept: {doubt}", ADMIN, notable=True)
-        if Resource.VCPUS in record.grow_backoffs:
-            yield no_less("vCPUs kept: an added one did not come up", ADMIN, notable=True)
         pool_cpus = self._host.pool_cpus.get(sample.cpu_pool, self._host.cpus)
         cpus = min(pool_cpus, sample.usable_cpus or pool_cpus)
         yield Limit(f"it can run on {cpus} CPUs", high=cpus, binds=ADMIN)
         if allowed := self._profile.settings_for(vm.name).max_vcpus:
             yield Limit(f"max_vcpus is {allowed}", high=allowed, binds=ADMIN)
 
-    def _weight_limits(self, vm: VmObservation, record: VmRecord) -> Iterator[Limit]:
+    def _weight_bounds(self, vm: VmObservation) -> Iterator[Limit]:
         """Rule 3."""
         sample, scale = vm.sample, self._host.weight_scale
         reason = f"weights run from {scale.lowest} to {scale.highest}"
         yield Limit(reason, scale.lowest, scale.highest, EVERYONE)
-        if sample.obstacles.weight or sample.weight is None:
-            yield frozen(sample.obstacles.weight or "its weight is unknown", EVERYONE)
-        elif sample.role is Role.GUEST and self._weight_room < math.inf:
+        if sample.weight and sample.role is Role.GUEST and self._weight_room < math.inf:
             high = sample.weight + self._weight_room / max(sample.vcpus * scale.per_vcpu, 1)
             yield Limit("dom0 would lose its share of the CPUs", high=high, binds=ADMIN)
 
@@ -231,8 +236,26 @@ class Guard:
         for vm in self._host.vms:
             if vm.role is Role.GUEST and vm.weight is not None:
                 record = self._ledger.records[vm.name]
-                request = record.requests.get(Resource.WEIGHT)
+                request = record.requests.get(WEIGHT)
                 weight = max(vm.weight, request.value if request else 0)
-                found = record.found.get(Resource.WEIGHT, vm.weight)
+                found = record.found.get(WEIGHT, vm.weight)
                 room += (2 * found - weight) * max(vm.vcpus * per_vcpu, 1)
         return room
+
+
+def _vcpu_holds(vm: VmObservation, record: VmRecord) -> Iterator[Limit]:
+    """Rule 3."""
+    obstacles = vm.sample.obstacles
+    if obstacles.vcpu_add:
+        yield no_more(obstacles.vcpu_add, EVERYONE, notable=True)
+    if obstacles.vcpu_remove:
+        yield no_less(obstacles.vcpu_remove, EVERYONE, notable=True)
+    elif doubt := obstacles.vcpu_return or obstacles.vcpu_add:
+        yield no_less(f"vCPUs kept: {doubt}", ADMIN, notable=True)
+    if VCPUS in record.grow_backoffs:
+        yield no_less("vCPUs kept: an added one did not come up", ADMIN, notable=True)
+
+
+def _weight_holds(vm: VmObservation) -> Iterator[Limit]:
+    if vm.sample.obstacles.weight or vm.sample.weight is None:
+        yield frozen(vm.sample.obstacles.weight or "its weight is unknown", EVERYONE)

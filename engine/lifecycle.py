@@ -64,8 +64,9 @@ def held_for_departed_mib(
         for vm in vms
         if vm.state is VmState.STOPPING
     )
-    return going_mib + sum(
-        record.held_memory_mib
-        for record in records.values()
-        if record.gone_s is not None and now_s - record.gone_s < GONE_HOLD_S
-    )
+    gone = (record for record in records.values() if is_held(record, now_s))
+    return going_mib + sum(record.held_memory_mib for record in gone)
+
+
+def is_held(record: VmRecord, now_s: float) -> bool:
+    return record.gone_s is not None and now_s - record.gone_s < GONE_HOLD_S

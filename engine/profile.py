@@ -1,5 +1,6 @@
 """The TOML profile: finding it, reading it and saying what is wrong with it."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -23,6 +24,7 @@ from engine.settings import (
     ProfilePath,
     Seconds,
     Section,
+    UnknownKeyError,
     suggestion,
 )
 from engine.shipped import shipped_folder
@@ -31,6 +33,7 @@ from engine.store.settings import HistorySettings, MetricsSettings
 
 MAX_PROFILE_BYTES = 1024 * 1024
 MAX_ERRORS_SHOWN = 10
+_TOP_LEVEL_VALUES = ("interval", "sample_interval", "mode", "agent", "models", "on_alert")
 
 
 class VmSettings(Section):
@@ -154,7 +157,14 @@ def _describe(error: ErrorDetails) -> str:
     key = ".".join(str(part) for part in error["loc"])
     expected = error["msg"].removeprefix("Value error, ").replace("Input should be", "expected")
     expected = expected.replace("a valid tuple", "a list").replace("dictionary", "table")
-    may_hold_secret = any(word in key for word in ("command", "url", "on_alert", "password"))
-    shown = not (isinstance(error["input"], dict) or may_hold_secret)
-    given = f" (got {error['input']!r:.60})" if shown else ""
+    cause = error.get("ctx", {}).get("error")
+    # In TOML, a key typed below a [table] header belongs to that table.
+    if isinstance(cause, UnknownKeyError) and cause.key in _TOP_LEVEL_VALUES:
+        expected = f"{cause.key!r} belongs at the top of the file, above every [table]"
+    given = "" if _may_hold_secret(key, error["input"]) else f" (got {error['input']!r:.60})"
     return f"{key}: {expected}{given}" if key else f"{expected}{given}"
+
+
+def _may_hold_secret(key: str, value: object) -> bool:
+    by_key = any(word in key for word in ("command", "url", "on_alert", "password"))
+    return by_key or isinstance(value, dict | list) or bool(re.search("[@=]|://", str(value)))

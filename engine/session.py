@@ -151,7 +151,7 @@ async def _watch(
     try:
         stored = store.items.get("power") or None
         power = await stack.enter_async_context(open_power(profile.power, runner, stored))
-    except StoredPowerError:
+    except* StoredPowerError:
         store.keep_damaged_item("power")
         power = await stack.enter_async_context(open_power(profile.power, runner, None))
 

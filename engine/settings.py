@@ -103,6 +103,12 @@ ProfilePath = Annotated[Path, AfterValidator(_beside_profile)]
 CommandLine = Annotated[tuple[str, ...], BeforeValidator(_words), Field(min_length=1)]
 
 
+class UnknownKeyError(ValueError):
+    def __init__(self, key: str, hint: str) -> None:
+        super().__init__(f"unknown key {key!r:.60}; {hint}")
+        self.key = key
+
+
 class Section(BaseModel):
     """A table of the profile. Keys take any letter case; an unknown one is refused."""
 
@@ -123,7 +129,7 @@ class Section(BaseModel):
         for typed_key, value in table.items():
             key = typed_key.lower().replace("-", "_")
             if key not in fields:
-                raise ValueError(f"unknown key {typed_key!r:.60}; {cls.hint(key, value)}")
+                raise UnknownKeyError(typed_key, cls.hint(key, value))
             if key in tidy:
                 raise ValueError(f"the key {key!r} is given twice")
             # pydantic would read `true` as the number 1.

@@ -44,7 +44,7 @@ def _view(
 ) -> VmView:
     fixed: dict[Resource, str] = {}
     notes: dict[str, None] = {}
-    for resource, limits in guard.overview[vm.name].items():
+    for resource, limits in guard.holds[vm.name].items():
         for limit in limits:
             if limit.freezes and limit.binds is Authority.EVERYONE:
                 fixed.setdefault(resource, limit.reason)

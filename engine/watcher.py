@@ -12,6 +12,7 @@ from engine.hosts.interface import Host
 from engine.ledger import Ledger
 from engine.observation import Observation, observe
 from engine.profile import Profile
+from engine.records import VmRecord
 from engine.samples import HostSample, VmSample, VmState
 from engine.scoring import Scoreboard, Scorer
 from engine.store.state import StateStore, StoreError
@@ -88,16 +89,14 @@ class Watcher:
 
     def _track(self, sample: HostSample) -> None:
         records = self.ledger.records
-        # Found sizes, and the start of a boot's grace, must outlive a crash.
-        before = [(each.found_is_final, each.booted_s, each.gone_s) for each in records.values()]
+        before = list(map(_must_outlive_a_crash, records.values()))
         changes = self.ledger.track(sample, self.now_s)
-        after = [(each.found_is_final, each.booted_s, each.gone_s) for each in records.values()]
         self.recent_changes += changes
         for change in changes:
             log.info("%s: %s %s", change.vm, change.resource.label, change.reason)
             with suppress(StoreError):  # shown as an alert; the pin holds in memory meanwhile
                 self.store.journal(change, records[change.vm])
-        if before != after:
+        if before != list(map(_must_outlive_a_crash, records.values())):
             with suppress(StoreError):
                 self.save({})
 
@@ -121,6 +120,11 @@ class Watcher:
 
     def guard_for(self, observation: Observation, board: Scoreboard) -> Guard:
         return Guard(self.profile, self.ledger, observation, board, self.now_s)
+
+
+def _must_outlive_a_crash(record: VmRecord) -> object:
+    reports_memory = record.memory_reported_s is not None
+    return record.found_is_final, record.booted_s, record.gone_s, record.probed, reports_memory
 
 
 def _believable(sample: HostSample) -> HostSample:

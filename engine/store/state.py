@@ -163,12 +163,12 @@ class StateStore:
         if version > FORMAT_VERSION:
             self.close()
             raise VconfError(f"{self._path} was written by a newer vconf; upgrade this one")
-        db.execute("PRAGMA journal_mode = WAL")
         db.execute("PRAGMA synchronous = FULL")
         if version == 0:
             db.executescript(_SCHEMA)
         self.latest_changes(1000)  # a damaged entry should fail now, not in the first step
         self._load(db)
+        db.execute("PRAGMA journal_mode = WAL")  # a write, so not before the file is known good
 
     def _load(self, db: sqlite3.Connection) -> None:
         rows = db.execute("SELECT name, record FROM vm")

@@ -1,0 +1,160 @@
+"""Rules 7 and 8: guests in distress, and figures that cannot be trusted."""
+
+import pytest
+
+from engine.agents.vconf.agent import VconfAgent
+from engine.profile import Profile
+from engine.reward import Basis
+from tests.control.machine import Vm
+from tests.control.rig import MEMORY, VCPUS, WEIGHT
+
+CUTS = [(MEMORY, 1600, 2048), (VCPUS, 1, 2), (WEIGHT, 100, 256)]
+NO_RESERVE = {"host": {"reserve_memory_mib": 0}}
+
+
+@pytest.mark.parametrize("throughput", [None, 0])
+@pytest.mark.parametrize(("resource", "cut", "old"), CUTS)
+def test_a_cut_that_silences_a_vm_is_undone_and_never_pays(rig, resource, cut, old, throughput):
+    web = rig.machine["web"]
+    rig.step(("web", resource, cut))
+    web.throughput, web.response_ms = throughput, None
+    assert rig.step(("web", resource, cut + 1)) == [("web", resource, old)]
+    assert rig.report.snapshot.reward == -1
+    web.throughput, web.response_ms = 100, 20
+    assert rig.steps_with_a_write(("web", resource, cut), steps=5) == [4]
+
+
+def test_a_cut_that_makes_a_vm_swap_is_undone_and_so_is_the_run_before_it(rig):
+    for size in (1600, 1300, 1000):
+        rig.step(("web", MEMORY, size))
+    rig.machine["web"].swap_mib_per_s = 5
+    assert rig.step(times=4) == [("web", MEMORY, 1300), ("web", MEMORY, 2048)]
+
+
+def test_an_undo_that_fails_is_tried_again(rig):
+    web = rig.machine["web"]
+    rig.step(("web", VCPUS, 1))
+    web.throughput, web.refuses = 0, True
+    rig.step(times=5)
+    web.refuses = False
+    assert rig.step(times=5) == [("web", VCPUS, 2)]
+
+
+def test_the_vm_that_got_the_memory_gives_it_back_over_as_many_steps_as_it_takes(make_rig):
+    rig = make_rig(Vm("web", 8000), Vm("db", 1000), memory_mib=9000, profile=NO_RESERVE)
+    rig.step(("web", MEMORY, 6000), ("db", MEMORY, 3000))
+    rig.machine["web"].throughput = 0
+    rig.step(times=6)
+    assert [vm.memory_mib for vm in rig.machine.vms] == [8000, 1000]
+
+
+def test_a_donor_that_falls_silent_gets_its_memory_back(make_rig):
+    vms = Vm("web"), Vm("db"), Vm("mail")
+    rig = make_rig(*vms, memory_mib=6144, profile=NO_RESERVE)
+    rig.step(("web", MEMORY, 1600), ("db", MEMORY, 2496))
+    rig.machine["web"].throughput = 0
+    rig.step()
+    rig.machine["db"].throughput = 0
+    assert ("db", MEMORY, 2496) in rig.step()
+
+
+def test_a_vm_that_was_idle_before_a_cut_is_still_idle(make_rig):
+    rig = make_rig(Vm("web", throughput=0, response_ms=None), Vm("db"))
+    assert rig.step(("web", VCPUS, 1), times=3) == [("web", VCPUS, 1)]
+    assert rig.view("web").score.basis is Basis.IDLE and rig.report.snapshot.reward == 1
+
+
+@pytest.mark.parametrize("throughput", [None, 0])
+@pytest.mark.parametrize(
+    ("trouble", "resource"),
+    [({"cpu_use": 2}, VCPUS), ({"swap_mib_per_s": 5, "used_mib": 2040}, MEMORY)],
+)
+def test_the_agent_serves_a_vm_that_goes_silent_while_short(
+    make_rig, trouble, resource, throughput
+):
+    rig = make_rig(agent=VconfAgent(Profile()), profile={"vm": {"web": {"sla_ms": 100}}})
+    web = rig.machine["web"]
+    rig.step(times=2)
+    size = getattr(web, resource)
+    vars(web).update(trouble, throughput=throughput, response_ms=None)
+    web.used_mib = min(web.used_mib, web.memory_mib - 8)
+    rig.step()
+    assert rig.report.snapshot.reward == -1
+    assert getattr(web, resource) > size
+
+
+@pytest.mark.parametrize(("resource", "cut", "old"), CUTS)
+def test_nothing_is_taken_from_a_vm_whose_probe_is_down(rig, resource, cut, old):
+    rig.machine["web"].silence()  # only the baseline has heard from it
+    assert not rig.step(("web", resource, cut), times=3)
+    assert rig.view("web").score.value is None and rig.report.snapshot.reward == 1
+
+
+def test_a_tier_whose_own_probe_is_down_keeps_what_it_has(make_rig):
+    rig = make_rig(profile={"vm": {"web": {"app": "shop"}, "db": {"app": "shop"}}})
+    rig.machine["db"].silence()
+    assert not rig.step(("db", VCPUS, 1))
+
+
+def test_a_probe_taken_out_of_the_profile_is_not_down_for_ever(make_rig, tmp_path):
+    probed = {"vm": {"web": {"probe": {"kind": "command", "command": ["true"]}}}}
+    rig = make_rig(profile=probed, path=tmp_path / "state.db")
+    rig.step()
+    rig.controller.save()
+    rig.profile = Profile()
+    rig.machine["web"].silence()
+    rig.start()
+    rig.step()
+    assert rig.view("web").score.basis is Basis.ESTIMATED
+
+
+def test_a_vm_whose_reports_stop_grows_back_to_its_found_size(rig):
+    rig.step(("web", MEMORY, 1600))
+    rig.step(times=10)
+    rig.machine["web"].reports = False
+    assert rig.steps_with_a_write(steps=5) == [1]
+    assert rig.machine["web"].memory_mib == 2048
+    assert rig.alerts == {("reports", "web")}
+
+
+@pytest.mark.parametrize(
+    "upset",
+    [
+        lambda machine: setattr(machine["web"], "cpu_seconds", 0),
+        lambda machine: setattr(machine["web"], "cpu_seconds", 1e12),
+        lambda machine: setattr(machine["web"], "swap_in_mib", 0),
+        lambda machine: setattr(machine, "time_s", -1000),
+        lambda machine: setattr(machine, "time_s", 1e9),
+    ],
+)
+def test_a_counter_or_clock_that_jumps_costs_one_interval(make_rig, upset):
+    rig = make_rig(Vm("web", swap_in_mib=50))
+    rig.step()
+    upset(rig.machine)
+    assert not rig.step(("web", MEMORY, 1600))
+    assert not rig.guest("web").observation.rates
+    assert rig.report.snapshot.vms[0].cpu_use is None
+    assert rig.report.snapshot.time_s == 120
+    assert rig.step(("web", MEMORY, 1600))
+    assert rig.report.snapshot.vms[0].cpu_use == 0.5
+
+
+def test_a_new_boot_starts_rates_afresh_even_if_its_counters_are_higher(rig):
+    rig.machine["web"].boot_id = "second"
+    rig.step()
+    assert rig.view("web").cpu_use is None
+
+
+def test_a_swap_counter_with_no_rate_yet_is_not_zero(make_rig):
+    rig = make_rig(Vm("web", lies={"swap_in_mib": None}))
+    rig.machine["web"].lies = {}
+    assert rig.steps_with_a_write(("web", MEMORY, 1600), steps=2) == [1]
+
+
+@pytest.mark.parametrize("lie", [{"memory_mib": 0}, {"vcpus": 0}, {"memory_mib": 10**8}])
+def test_an_impossible_size_costs_one_sample_and_pins_nothing(rig, lie):
+    rig.machine["web"].lies = lie
+    assert not rig.step(("web", WEIGHT, 300))
+    rig.machine["web"].lies = {}
+    assert rig.step(("web", WEIGHT, 300))
+    assert not rig.view("web").pins
