@@ -10,7 +10,7 @@ from engine.reward import Basis
 from engine.snapshot import Snapshot, StepReport, VmView
 from engine.store.figures import is_late, vm_watts
 from engine.text import printable
-from vconf_tui.wording import UNKNOWN, clock, compact, figure, move, outcome
+from vconf_tui.wording import UNKNOWN, clock, compact, figure, move, outcome, pins
 
 if TYPE_CHECKING:
     from engine.store.report import Report
@@ -35,6 +35,7 @@ def status_text(snapshot: Snapshot) -> str:
     ]
     rows = [_vm_row(snapshot, vm) for vm in snapshot.vms]
     notes = [f"{vm.name}: {note}" for vm in snapshot.vms for note in vm.notes]
+    notes += [f"{vm.name}: pinned: {pins(vm, snapshot.time_s)}" for vm in snapshot.vms if vm.pins]
     notes += [f"alert: {alert.message}" for alert in snapshot.alerts]
     parts = [f"{', '.join(host)}\n{_verdict(snapshot)}", _aligned([headings, *rows])]
     return "\n\n".join(filter(None, [*parts, "\n".join(map(printable, notes))]))

@@ -3,8 +3,9 @@
 import math
 from datetime import datetime
 
-from engine.changes import Change, Effect
+from engine.changes import Actor, Change, Effect
 from engine.samples import Resource
+from engine.snapshot import VmView
 
 UNKNOWN = "-"
 
@@ -66,6 +67,18 @@ def effect(value: Effect | None) -> str:
     known = () if value is None else ((value.response_ms, "ms"), (value.throughput, "req/s"))
     parts = [f"{compact(number)} {unit}" for number, unit in known if number is not None]
     return ", ".join(parts) or UNKNOWN
+
+
+def pins(vm: VmView, now_s: float) -> str:
+    terms: dict[str, list[Resource]] = {}
+    for resource, pin in vm.pins.items():
+        left = None if pin.until_s is None else duration(pin.until_s - now_s)
+        term = f"for {left} more" if left else "until released"
+        term += ", as it was changed outside vconf" if pin.actor is Actor.OUTSIDE else ""
+        terms.setdefault(term, []).append(resource)
+    return "; ".join(
+        f"{', '.join(kind.label for kind in kinds)} {term}" for term, kinds in terms.items()
+    )
 
 
 def counted(count: int, noun: str) -> str:

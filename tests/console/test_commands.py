@@ -81,6 +81,7 @@ def test_overrides_work_with_no_daemon(vconf, tmp_path):
     assert vconf("pin", "db", "weight", "--for", "2h", *host)[0] == 0
     vms = json.loads(vconf("status", "--json", *host)[1])["vms"]
     assert {vm["name"]: vm["pinned"] for vm in vms} == {"web": ["memory_mib"], "db": ["weight"]}
+    assert "web: pinned: memory until released" in vconf("status", *host)[1]
     assert vconf("restore", "--yes", *host)[0] == 0
     assert sizes_in(tmp_path)["web"] == {"memory_mib": 1024, "vcpus": 2, "weight": 256}
     changes = json.loads(vconf("export", "changes", "--json", *host)[1])

@@ -1,12 +1,11 @@
 """Why the agent moved the selected VM, held it still, or may not touch it."""
 
-from engine.changes import Actor, Alternative
-from engine.samples import Resource
+from engine.changes import Alternative
 from engine.snapshot import Snapshot, VmView
 from vconf_tui.drawing.inks import Ink
 from vconf_tui.drawing.lines import Line, fit, framed, key_hints, shorten, text_width, wrap_all
 from vconf_tui.view import View
-from vconf_tui.wording import ago, duration, effect, figure, move, size
+from vconf_tui.wording import ago, effect, figure, move, pins, size
 
 _LABEL_WIDTH = 9
 
@@ -69,7 +68,7 @@ def _facts(snapshot: Snapshot, vm: VmView) -> list[Line]:
         wanted = (f"{kind.label} -> {size(kind, value)}" for kind, value in vm.pending.items())
         facts.append(_fact("Pending", f"{', '.join(wanted)}; not yet confirmed", Ink.WARN))
     if vm.pins:
-        facts.append(_fact("Pinned", _pins(snapshot, vm), Ink.ACCENT))
+        facts.append(_fact("Pinned", pins(vm, snapshot.time_s), Ink.ACCENT))
     for change in snapshot.advice:
         if change.vm == vm.name:
             facts.append(_fact("Advice", f"{move(change)}: {change.reason}", Ink.WARN))
@@ -85,18 +84,6 @@ def _facts(snapshot: Snapshot, vm: VmView) -> list[Line]:
             kinds = ", ".join(kind.label for kind, why in vm.fixed.items() if why == reason)
             facts.append(_fact("Fixed", f"{kinds}: {reason}"))
     return facts
-
-
-def _pins(snapshot: Snapshot, vm: VmView) -> str:
-    terms: dict[str, list[Resource]] = {}
-    for resource, pin in vm.pins.items():
-        left = None if pin.until_s is None else duration(pin.until_s - snapshot.time_s)
-        term = f"for {left} more" if left else "until released (P)"
-        term += ", as it was changed outside vconf" if pin.actor is Actor.OUTSIDE else ""
-        terms.setdefault(term, []).append(resource)
-    return "; ".join(
-        f"{', '.join(kind.label for kind in kinds)} {term}" for term, kinds in terms.items()
-    )
 
 
 def _alternatives(alternatives: tuple[Alternative, ...], width: int) -> list[Line]:

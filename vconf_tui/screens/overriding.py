@@ -87,7 +87,8 @@ class OverridingScreen(BrowsingScreen):
                     f"{vm.name}: {resource.label} is fixed: {vm.fixed[resource]}", problem=True
                 )
             else:
-                self.ask(SizeDialog(vm, resource, self._request, self._send))
+                per_vcpu = self.view.snapshot.weight_per_vcpu
+                self.ask(SizeDialog(vm, resource, self._request, self._send, per_vcpu))
 
     def action_pin(self) -> None:
         if vm := self._target():

@@ -31,8 +31,10 @@ class SizeDialog(Dialog):
         resource: Resource,
         ask: Callable[[SetSize, Callable[[Reply], None]], None],
         submit: Callable[[SetSize], None],
+        weight_per_vcpu: bool,
     ) -> None:
-        self.title = f"Set {resource.label} of {shorten(vm.name, 36)}"
+        per_vcpu = " per vCPU" if weight_per_vcpu and resource is Resource.WEIGHT else ""
+        self.title = f"Set {resource.label}{per_vcpu} of {shorten(vm.name, 36)}"
         self._vm, self._resource, self._ask, self._submit = vm, resource, ask, submit
         self._old = vm.pending.get(resource) or int(getattr(vm, resource) or 0)
         self._text = str(self._old)
