@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import cast
 
 from engine.commands import Connection, SetSize
@@ -59,8 +59,6 @@ def guest_to_calibrate(survey: Survey, profile: Profile, name: str) -> VmSample:
     if vm.throughput is None and not survey.sample.virtual_clock:
         cause = survey.probe_problems.get(name, "it needs a probe; see docs/probes.md")
         raise VconfError(f"the throughput of {name} is unknown: {cause}")
-    if survey.kind == "libvirt":  # only its boot vCPUs cannot be unplugged; added ones can
-        return replace(vm, obstacles=replace(vm.obstacles, vcpu_remove=None))
     return vm
 
 
