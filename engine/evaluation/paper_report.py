@@ -41,7 +41,7 @@ def claims_table(results: Results) -> Iterator[str]:
     yield "|---|---|---|---|"
     claim = "Adaptive policies beat a static one (Fig. 6)"
     yield from _gain_rows(claim, results[TWO_TIER], "sarsa", STATIC, 0)
-    claim = "RL beats trial-and-error, by 8% and 11% (Fig. 7, 8)"
+    claim = "RL beats trial-and-error (Fig. 7, 8)"
     yield from _gain_rows(claim, results[ONE_WORKLOAD], "sarsa", "trial-and-error", 0)
     claim = f"Settles within {CLAIMED_STEPS} steps (Fig. 9)"
     for measure, experiment, agent in (

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
@@ -14,6 +15,7 @@ from engine.errors import InputError, VconfError
 from engine.modes import Mode
 from engine.profile import Profile
 from engine.session import RunOptions, open_controller
+from engine.snapshot import StepReport
 
 RETURN_STEPS = 20
 MAX_SAMPLES_BYTES = 256 << 20
@@ -37,36 +39,43 @@ def steady_workloads(profile: Profile, name: str | None) -> dict[str, Profile]:
     return held if name is None else {name: held[name]}
 
 
-def sample_writer(path: Path) -> Callable[[Heading | Sample], None]:
-    """Appends each line at once, so that an interrupted run loses none."""
+def open_samples(path: Path) -> TextIO:
+    """For appending. Each line is written at once, so that an interrupted run loses none."""
     if path.is_file() and path.stat().st_size:
         read_samples([path])  # never append to some other file
-
-    def keep(line: Heading | Sample) -> None:
-        with path.open("a", encoding="utf-8") as file:
-            print(line.model_dump_json(), file=file)
-
-    return keep
+    try:
+        return path.open("a", encoding="utf-8", buffering=1)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
 
 
 async def collect_samples(
     workloads: dict[str, Profile],
     options: RunOptions,
     steps: int,
-    keep: Callable[[Heading | Sample], None],
+    file: TextIO,
     on_step: Callable[[], None],
 ) -> None:
     rng = np.random.default_rng(options.seed)
     options = replace(options, mode=Mode.AUTO, agent="traversal")
     for name, profile in workloads.items():
-        await _traverse(profile, options, Traversal(profile, name, steps, keep, rng), on_step)
+        await _traverse(profile, options, Traversal(profile, name, steps, rng), file, on_step)
 
 
 async def _traverse(
-    profile: Profile, options: RunOptions, traversal: Traversal, on_step: Callable[[], None]
+    profile: Profile,
+    options: RunOptions,
+    traversal: Traversal,
+    file: TextIO,
+    on_step: Callable[[], None],
 ) -> None:
+    def save(_: StepReport) -> None:
+        while traversal.unsaved:
+            file.write(traversal.unsaved.pop(0).model_dump_json() + "\n")
+        on_step()
+
     async with open_controller(profile, options, lambda *_: traversal) as controller:
-        await controller.run(traversal.steps, lambda _: on_step())
+        await controller.run(traversal.steps, save)
         if controller.snapshot().simulated:
             return
         for _ in range(RETURN_STEPS):

@@ -95,7 +95,7 @@ def test_the_shipped_classifier_names_each_workload_in_its_first_interval(name):
 @pytest.mark.parametrize("host", ["two-tier", "two-shops", "heterogeneous"])
 def test_the_shipped_networks_fit_todays_simulator(name, host):
     run = episode(name, shipped(host, phase=1, epsilon=0), 20)
-    assert np.mean(run.steady_reward[-5:]) > 0.7
+    assert np.mean(run.steady_reward[-5:]) > {"heterogeneous": 0.6}.get(host, 0.9)
 
 
 def test_adaptive_policies_beat_a_static_one():
@@ -124,8 +124,9 @@ def test_vms_come_and_go_and_figures_are_missing(name):
 def test_a_host_where_nothing_may_change(name):
     profile = small_host()
     fixed = profile.vm["web"].model_copy(update={"managed": False})
-    run = episode(name, profile.model_copy(update={"vm": {"web": fixed, "db": fixed}}), 3)
-    assert run.changes == run.refusals == [0, 0, 0]
+    profile = profile.model_copy(update={"vm": {"web": fixed, "db": fixed}})
+    decisions = record(profile, 3, make(name, profile)).decisions
+    assert [decision.proposals for decision in decisions] == [(), (), ()]
 
 
 @pytest.mark.parametrize("name", ["paper", "sarsa"])

@@ -57,7 +57,16 @@ def test_a_real_host_is_not_sampled_without_consent(plugin_host, tmp_path):
     refused = in_a_process("paper", "sample", "--out", tmp_path / "s", "--profile", plugin_host)
     assert refused.returncode == 2
     assert "--allow-exploration" in refused.stderr
-    assert not (tmp_path / "s").exists()
+    assert (tmp_path / "s").read_text() == ""
+
+
+def test_samples_that_cannot_be_saved_end_the_run(tmp_path):
+    command = ["paper", "sample", "--profile", "paper-two-tier", "--steps", 2, "--out"]
+    with pytest.raises(InputError, match="cannot write"):
+        vconf(*command, tmp_path / "no folder" / "s")
+    full = in_a_process(*command, "/dev/full")
+    assert full.returncode == 1
+    assert "Traceback" not in full.stderr
 
 
 def test_sampling_visits_many_states_and_puts_the_sizes_back(samples):

@@ -35,11 +35,11 @@ def sample(
     """Visit many configurations, and record the reward of each."""
     from engine.profile import load_profile
     from engine.session import RunOptions
-    from engine.training.paper_sampling import collect_samples, sample_writer, steady_workloads
+    from engine.training.paper_sampling import collect_samples, open_samples, steady_workloads
     from vconf_tui.running import log_to_stderr, run_until_signal
 
     settings = load_profile(profile)
-    workloads, keep = steady_workloads(settings, workload), sample_writer(out)
+    workloads, file = steady_workloads(settings, workload), open_samples(out)
     log_to_stderr()
     if settings.host.kind == "simulated":
         logging.disable(logging.WARNING)  # most sizes miss an SLA: alerts would drown the bar
@@ -49,10 +49,13 @@ def sample(
         with typer.progressbar(
             length=steps * len(workloads), label="Sampling", file=sys.stderr
         ) as bar:
-            await collect_samples(workloads, options, steps, keep, lambda: bar.update(1))
+            await collect_samples(workloads, options, steps, file, lambda: bar.update(1))
 
-    if not run_until_signal(work):
-        raise VconfError("interrupted; the samples are kept, and `vconf restore` puts sizes back")
+    with file:
+        if not run_until_signal(work):
+            raise VconfError(
+                "interrupted; the samples are kept, and `vconf restore` puts sizes back"
+            )
 
 
 @app.command()

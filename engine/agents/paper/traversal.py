@@ -1,7 +1,7 @@
 """Collects training samples on a traversal of representative configurations (section 4.3)."""
 
 from bisect import insort
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 import numpy as np
@@ -50,10 +50,10 @@ class Traversal(Agent):
         profile: Profile,
         workload: str,
         steps: int,
-        keep: Callable[[Heading | Sample], None],
         rng: np.random.Generator,
     ) -> None:
-        self._profile, self._workload, self._keep, self._rng = profile, workload, keep, rng
+        self._profile, self._workload, self._rng = profile, workload, rng
+        self.unsaved: list[Heading | Sample] = []
         self.steps, self._step, self._grew_at = steps, 0, -WARMING_STEPS
         self._problem: Problem | None = None
         self._ranked: list[Sample] = []  # the best first
@@ -65,7 +65,7 @@ class Traversal(Agent):
         if self._problem is None:
             self._problem = Problem.of(situation, self._profile)
             self._start = self._target = self._state = self._problem.state(situation)
-            self._keep(Heading(problem=self._problem))
+            self.unsaved.append(Heading(problem=self._problem))
         problem, guests = self._problem, {guest.name: guest for guest in situation.guests}
         if guests.keys() == set(problem.vms):
             self._record(problem, situation)
@@ -99,7 +99,7 @@ class Traversal(Agent):
                 metrics=system_metrics(situation),
             )
             insort(self._ranked, sample, key=lambda each: -each.soft_reward)
-            self._keep(sample)
+            self.unsaved.append(sample)
 
     def _next_target(self, problem: Problem) -> Levels:
         memory, rng = problem.columns(Resource.MEMORY), self._rng
