@@ -12,6 +12,7 @@ from engine.errors import HostError
 from engine.guard import Guard
 from engine.limits import Authority, Refusal
 from engine.modes import Mode
+from engine.records import Promise
 from engine.samples import Resource
 from engine.store.state import StoreError
 from engine.watcher import Watcher
@@ -29,6 +30,7 @@ class Order:
     authority: Authority = Authority.AGENT
     confirmed: bool = False
     pin: Pin | None = None
+    promise: Promise | None = None
 
 
 class Actuator:
@@ -142,6 +144,8 @@ class Actuator:
         untouched = copy.deepcopy(record)
         chosen_by_person = order.authority > Authority.AGENT
         ledger.note_request(vm, resource, change.new, chosen_by_person, watcher.now_s)
+        if order.promise and change.new < change.old:
+            record.cuts[resource].promise = order.promise
         if order.pin:
             record.pins[resource] = order.pin
         try:

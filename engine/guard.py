@@ -99,7 +99,8 @@ class Guard:
     def measured(self, vm: VmObservation) -> bool:
         """Whether its rates describe a guest that ran all through the span."""
         disturbed_s = self._ledger.records[vm.name].disturbed_s
-        undisturbed = disturbed_s is None or self._now_s - disturbed_s > self._span_s + 1e-3
+        # The span is by the host's clock, which differs a little from vconf's.
+        undisturbed = disturbed_s is None or self._now_s - disturbed_s > 1.05 * self._span_s
         return undisturbed and Counter.CPU in vm.rates
 
     def note_request(self, resource: Resource) -> None:

@@ -52,7 +52,8 @@ class Ledger:
         request = Request(old, value, now_s)
         if resource is Resource.MEMORY:
             target_mib = vm.target_memory_mib or record.asked_mib or old
-            if resource not in record.requests and abs(old - target_mib) <= SETTLING_MIB:
+            settled = vm.target_memory_mib or resource not in record.requests
+            if settled and abs(old - target_mib) <= SETTLING_MIB:
                 request.offset_mib = old - target_mib
             if value < old:
                 record.memory_shrunk_s = now_s
@@ -67,7 +68,10 @@ class Ledger:
             return
         if value < old:
             first = max(cut.first, old) if cut else old
-            record.cuts[resource] = Cut(old, now_s, first, record.last_throughput > 0)
+            promise = cut.promise if cut else None
+            record.cuts[resource] = Cut(
+                old, now_s, first, record.last_throughput > 0, False, promise
+            )
         elif cut and value < (cut.first if cut.blamed else cut.old):
             # Should the trouble go on, there is more to give back.
             cut.old = cut.old if value < cut.old else cut.first
@@ -217,7 +221,7 @@ def _is_expected(
     """A balloon and vCPUs pass through the sizes between; a weight and a target do not."""
     if resource is Resource.WEIGHT or by_target:
         slack = TARGET_SLACK_MIB if by_target else WEIGHT_ROUNDING * size if request else 0
-        known = (*band, request.old, request.value) if request else band
+        known = (*band, request.old - request.offset_mib, request.value) if request else band
         return any(abs(size - each) <= slack for each in known)
     slack = 0 if resource is Resource.VCPUS else SETTLING_MIB if request else DRIFT_MIB
     return band[0] - slack <= size <= band[1] + slack

@@ -102,7 +102,7 @@ class Overrides:
             if (refusal := self._actuator.refusal(guard, order, False)) and refusal.confirmable
         ]
         if doubts:
-            return Reply(False, "; ".join(doubts), needs_confirmation=True)
+            return Reply(False, "; ".join(dict.fromkeys(doubts)), needs_confirmation=True)
         return summarise(await self._actuator.apply(guard, orders))
 
     def _pin(self, pin_s: float | None) -> Pin:

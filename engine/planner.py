@@ -9,7 +9,7 @@ from engine.changes import Actor, Proposal
 from engine.containment import ContainedAgent
 from engine.guard import Guard, Range
 from engine.observation import Observation, VmObservation
-from engine.rescue import plan_rescue
+from engine.rescue import plan_rescue, promise_in
 from engine.samples import Resource
 from engine.scoring import Scoreboard
 from engine.watcher import Watcher
@@ -54,6 +54,7 @@ def make_plan(
     decision = agent.decide(situation)
     decide_ms = 1000 * (time.perf_counter() - started)
     vms = {vm.name: vm for vm in situation.observation.sample.vms}
+    guests = {guest.name: guest for guest in situation.guests}
     orders = {(each.vm, each.resource): Order(each, Actor.GUARD) for each in rescues}
     for proposal in decision.proposals:
         if vm := vms.get(proposal.vm):
@@ -62,5 +63,8 @@ def make_plan(
             on_its_way = request.value if request and not request.overdue else size
             if size <= proposal.value <= max(size, on_its_way):
                 continue
-        orders.setdefault((proposal.vm, proposal.resource), Order(proposal, Actor.AGENT))
+        guest = guests.get(proposal.vm)
+        promise = promise_in(proposal, guest, watcher.now_s) if guest else None
+        order = Order(proposal, Actor.AGENT, promise=promise)
+        orders.setdefault((proposal.vm, proposal.resource), order)
     return Plan(list(orders.values()), decision, decide_ms)

@@ -33,6 +33,7 @@ from engine.store.settings import HistorySettings, MetricsSettings
 
 MAX_PROFILE_BYTES = 1024 * 1024
 MAX_ERRORS_SHOWN = 10
+_LOOKALIKES = "\u00a0\u2018\u2019\u201c\u201d"  # text pasted from a web page has them
 _TOP_LEVEL_VALUES = ("interval", "sample_interval", "mode", "agent", "models", "on_alert")
 
 
@@ -132,7 +133,7 @@ def load_shipped_profile(name: str) -> Profile:
 
 
 def _read(path: Path) -> Profile:
-    folder = path.absolute().parent.resolve()
+    folder, content = path.absolute().parent.resolve(), b""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_PROFILE_BYTES + 1)
@@ -148,7 +149,9 @@ def _read(path: Path) -> Profile:
         problems = [f"{path}: {_describe(each)}" for each in error.errors()[:MAX_ERRORS_SHOWN]]
         raise InputError("\n".join(problems)) from error
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from error
+        pasted = any(each.encode() in content for each in _LOOKALIKES)
+        hint = "; the file has curly quotes or no-break spaces, so retype them" if pasted else ""
+        raise InputError(f"{path}: not valid TOML: {error}{hint}") from error
     profile._path = folder / path.name
     return profile
 

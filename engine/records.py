@@ -34,6 +34,16 @@ class Backoff:
     length_s: float
 
 
+@dataclass(frozen=True, slots=True)
+class Promise:
+    """An agent foresaw that a VM would stay within its SLA after a cut, under this load."""
+
+    at_s: float
+    response_ms: float  # before the cut or foreseen, whichever is longer
+    throughput: float
+    cpu_use: float
+
+
 @dataclass(slots=True)
 class Cut:
     """The latest reduction that no person chose, kept so that it can be undone."""
@@ -43,6 +53,7 @@ class Cut:
     first: int = 0  # the size before a run of cuts
     was_serving: bool = True
     blamed: bool = False
+    promise: Promise | None = None
 
 
 @dataclass(slots=True)

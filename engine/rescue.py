@@ -7,17 +7,31 @@ from engine.changes import Proposal
 from engine.guard import USE_MARGIN, Guard
 from engine.ledger import DRIFT_MIB
 from engine.limits import Authority
-from engine.records import VmRecord
+from engine.records import Cut, Promise, VmRecord
 from engine.reward import Basis
-from engine.samples import Resource
+from engine.samples import Counter, Resource
 from engine.watcher import Watcher
 
 LOST_REPORT_INTERVALS = 1.5  # one missed report is a hiccup
+MUCH_SLOWER = 1.5
+MORE_REQUESTS = 1.1
+MORE_CPU = 1.25
 
 
 def reports_lost(record: VmRecord, now_s: float, interval_s: float) -> bool:
     reported_s = record.memory_reported_s
     return reported_s is not None and now_s - reported_s > LOST_REPORT_INTERVALS * interval_s
+
+
+def promise_in(proposal: Proposal, guest: Guest, now_s: float) -> Promise | None:
+    """None where the agent foresees nothing, or gives up this SLA for a higher priority."""
+    standing, foreseen_ms = guest.standing, proposal.predicted and proposal.predicted.response_ms
+    if not (foreseen_ms and standing.sla_ms and standing.response_ms and standing.throughput):
+        return None
+    response_ms = max(standing.response_ms, foreseen_ms)
+    cpu_use = guest.observation.rates.get(Counter.CPU, 0.0)
+    on_time = response_ms <= standing.sla_ms
+    return Promise(now_s, response_ms, standing.throughput, cpu_use) if on_time else None
 
 
 def plan_rescue(watcher: Watcher, guard: Guard, guests: Sequence[Guest]) -> list[Proposal]:
@@ -34,10 +48,8 @@ def _needs(watcher: Watcher, guest: Guest) -> Iterator[Proposal]:
     record, now_s = watcher.ledger.records[guest.name], watcher.now_s
     wanted: dict[Resource, tuple[int, str]] = {}
     for resource, cut in record.recent_cuts(now_s, watcher.profile.interval_s).items():
-        silent = guest.standing.score.basis is Basis.SILENT
-        swaps = resource is Resource.MEMORY and guest.observation.swapping
-        if (silent or swaps) and cut.old > (guest.sample.size(resource) or 0):
-            trouble = "went silent after" if silent else "swaps since"
+        trouble = _trouble(watcher, guest, resource, cut)
+        if trouble and cut.old > (guest.sample.size(resource) or 0):
             wanted[resource] = (cut.old, f"undone: it {trouble} the cut")
             watcher.ledger.blame(guest.name, resource, now_s)
     found_mib = record.found.get(Resource.MEMORY, 0)
@@ -50,6 +62,22 @@ def _needs(watcher: Watcher, guest: Guest) -> Iterator[Proposal]:
         on_its_way = request.value if request and not request.overdue else 0
         if allowed > max(guest.sample.size(resource) or 0, on_its_way):
             yield Proposal(guest.name, resource, allowed, reason)
+
+
+def _trouble(watcher: Watcher, guest: Guest, resource: Resource, cut: Cut) -> str | None:
+    standing, promise = guest.standing, cut.promise
+    if standing.score.basis is Basis.SILENT:
+        return "went silent after"
+    if resource is Resource.MEMORY and guest.observation.swapping:
+        return "swaps since"
+    if not (promise and standing.late and standing.response_ms and standing.throughput):
+        return None
+    agent_had_its_turn = watcher.now_s - promise.at_s > 1.5 * watcher.profile.interval_s
+    load_rose = standing.throughput > MORE_REQUESTS * promise.throughput or (
+        guest.observation.rates.get(Counter.CPU, 0.0) > MORE_CPU * promise.cpu_use + 0.05
+    )
+    much_slower = standing.response_ms > MUCH_SLOWER * promise.response_ms
+    return "has been late since" if much_slower and agent_had_its_turn and not load_rose else None
 
 
 def _withdrawal(watcher: Watcher, guard: Guard, guest: Guest) -> Iterator[Proposal]:

@@ -66,8 +66,8 @@ class Watcher:
     async def refresh(self) -> bool:
         try:
             sample = self._annotate(_believable(await self.host.observe()))
-        except HostError as error:
-            self.error = str(error)
+        except Exception as error:  # output that trips a parser costs a sample, not the run
+            self.error = str(error) if isinstance(error, HostError) else f"{error!r:.200}"
             return False
         self.sample, self.error = sample, None
         if self.timeline.advance_to(sample.time_s, sample.virtual_clock):

@@ -51,10 +51,11 @@ class WishfulAgent(Agent):
 
     def __init__(self):
         self.wishes, self.situation, self.too_small = [], None, False
+        self.foreseen = None
 
     def decide(self, situation):
         self.situation = situation
-        proposals = tuple(Proposal(*wish, "wished") for wish in self.wishes)
+        proposals = tuple(Proposal(*wish, "wished", self.foreseen) for wish in self.wishes)
         return Decision(proposals, host_too_small=self.too_small)
 
 

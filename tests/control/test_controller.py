@@ -146,6 +146,7 @@ def test_an_alert_is_announced_once_and_again_if_it_comes_back(make_rig):
         (lambda rig: rig.machine.vms.append(Vm("new")), set()),
         (lambda rig: setattr(rig.agent, "too_small", True), {("too-small", None)}),
         (lambda rig: rig.machine.lies.update(cpus="many"), {("unreadable", None)}),
+        (lambda rig: rig.host.traits.update(trips_a_parser=1), {("unreadable", None)}),
         (lambda rig: rig.host.traits.update(warnings=("autoballoon",)), {("host", None)}),
         (lambda rig: vars(rig.machine["web"]).update(state="paused", reports=False), set()),
     ],

@@ -71,6 +71,8 @@ def test_a_profile_as_people_type_it_means_the_same(load, clean, typed):
         ('on_alert = "mail root"', "on_alert: expected a list such as"),
         ('on_alert = ["a\\u0000"]', "NUL"),
         ("interval = 60s", "line 1"),
+        ("interval =\u00a05", "no-break spaces"),
+        ("mode = \u201cauto\u201d", "curly quotes"),
         (CLEAN.encode("utf-16"), "save it as UTF-8"),
         ("#" * (2**20 + 1), "at most 1 MiB"),
         ("a = " + "[" * 100_000, "not valid TOML"),

@@ -3,6 +3,7 @@
 import pytest
 
 from engine.agents.vconf.agent import VconfAgent
+from engine.changes import Effect
 from engine.profile import Profile
 from engine.reward import Basis
 from tests.control.machine import Vm
@@ -81,6 +82,45 @@ def test_the_agent_serves_a_vm_that_goes_silent_while_short(
     rig.step()
     assert rig.report.snapshot.reward == -1
     assert getattr(web, resource) > size
+
+
+@pytest.mark.parametrize(
+    ("foreseen_ms", "after", "undone_in"),
+    [
+        (30, {}, [1]),
+        (30, {"throughput": 150}, []),
+        (30, {"cpu_use": 1}, []),
+        (30, {"response_ms": 90}, []),
+        (90, {"response_ms": 110}, []),
+        (200, {}, []),
+    ],
+)
+def test_a_cut_that_breaks_the_agents_promise_is_undone_allowing_for_load(
+    make_rig, foreseen_ms, after, undone_in
+):
+    rig = make_rig(profile={"vm": {"web": {"sla_ms": 100}}})
+    rig.agent.foreseen = Effect(foreseen_ms)
+    rig.step(("web", VCPUS, 1))
+    vars(rig.machine["web"]).update({"response_ms": 600} | after)
+    assert rig.steps_with_a_write(steps=5) == undone_in
+
+
+@pytest.mark.parametrize("disk_is_seen", [True, False])
+@pytest.mark.parametrize(("resource", "cliff"), [(MEMORY, 3600), (VCPUS, 5)])
+def test_the_agent_undoes_a_cut_that_made_a_vm_late(make_rig, resource, cliff, disk_is_seen):
+    """None of `db`'s signals foretells its cliff. The host has enough for both VMs."""
+    web, db = Vm("web", used_mib=2000), Vm("db", 4096, vcpus=6, cpu_use=0.3)
+    profile = NO_RESERVE | {"vm": {"web": {"sla_ms": 100}, "db": {"sla_ms": 100}}}
+    web.lies = db.lies = {"disk_reads": 0, "disk_writes": 0} if disk_is_seen else {}
+    rig = make_rig(web, db, memory_mib=6144, profile=profile, agent=VconfAgent(Profile()))
+    late = []
+    for _ in range(15):
+        web.cpu_use, web.swap_mib_per_s = 3, float(web.memory_mib < 2300)
+        web.response_ms = 400 if web.swap_mib_per_s or web.vcpus < 4 else 20
+        late.append(getattr(db, resource) < cliff)
+        db.response_ms = 600 if late[-1] else 20
+        rig.step()
+    assert sum(late) <= 4 and not late[-1], late
 
 
 @pytest.mark.parametrize(("resource", "cut", "old"), CUTS)

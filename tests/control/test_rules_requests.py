@@ -119,6 +119,14 @@ def test_a_guest_that_does_not_comply_is_named_and_retried_ever_less_often(make_
     assert not rig.view("web").pins
 
 
+def test_requests_that_are_ignored_in_both_directions_are_not_a_persons_change(make_rig):
+    rig = make_rig(Vm("web", offset_mib=68, ignores=True), shows_targets=True)
+    rig.step(("web", MEMORY, 1600))
+    rig.step(("web", MEMORY, 2500))
+    rig.step()
+    assert not rig.view("web").pins
+
+
 def test_a_refused_growth_does_not_hold_memory_for_ever(make_rig):
     rig = full_host(make_rig, free_mib=1000, refuses=True)
     rig.step(("web", MEMORY, 3048))

@@ -13,7 +13,7 @@ import pytest
 from engine.changes import Actor, Change, Effect, Pin
 from engine.commands import PinVm, SetSize
 from engine.errors import VconfError
-from engine.records import Backoff, Cut, Request, VmRecord
+from engine.records import Backoff, Cut, Promise, Request, VmRecord
 from engine.store.state import StateStore
 from tests.control.machine import Machine, Vm
 from tests.control.rig import MEMORY, VCPUS, WEIGHT, Rig, journal_in
@@ -34,7 +34,8 @@ INSERT INTO vm VALUES ('web', '{"found": {"memory_mib": 2048, "vcpus": 2}, "foun
   "grow_backoffs": {"vcpus": {"until_s": 700.0, "length_s": 120.0}},
   "shrink_backoffs": {"weight": {"until_s": 800.0, "length_s": 300.0}},
   "cuts": {"memory_mib": {"old": 2048, "at_s": 600.0, "first": 2500, "was_serving": false,
-    "blamed": true}},
+    "blamed": true,
+    "promise": {"at_s": 599.0, "response_ms": 21.5, "throughput": 8.0, "cpu_use": 0.5}}},
   "asked_mib": 2049, "memory_shrunk_s": 601.0, "memory_reported_s": 602.0,
   "report_before_shrink": [2048, 1700.0], "held_memory_mib": 2047, "gone_s": 603.0,
   "booted_s": 4.0, "disturbed_s": 5.0, "host_id": "7", "boot_id": "b", "cpu_seconds": 6.0,
@@ -69,7 +70,7 @@ def test_version_1_opens_whole(path):
         requests={MEMORY: Request(2048, 1536, 600, True, True, -1, Pin(Actor.ADMIN))},
         grow_backoffs={VCPUS: Backoff(700, 120)},
         shrink_backoffs={WEIGHT: Backoff(800, 300)},
-        cuts={MEMORY: Cut(2048, 600, 2500, False, True)},
+        cuts={MEMORY: Cut(2048, 600, 2500, False, True, Promise(599, 21.5, 8, 0.5))},
         asked_mib=2049,
         memory_shrunk_s=601,
         memory_reported_s=602,
