@@ -3,26 +3,23 @@
 from collections.abc import Mapping, Sequence
 
 from engine.agents.interface import Guest
-from engine.changes import Proposal
 from engine.samples import Resource
 
 
-def settle_memory(
-    guests: Sequence[Guest], targets: Mapping[str, tuple[float, str]], spendable_mib: int
-) -> list[Proposal]:
-    """`targets` gives a size and a reason. When memory is short, every growth is scaled down."""
-    moves = [
-        (guest, guest.clamp(Resource.MEMORY, targets[guest.name][0]) - guest.sample.memory_mib)
+def affordable_sizes(
+    guests: Sequence[Guest], targets_mib: Mapping[str, float], spendable_mib: int
+) -> dict[str, int]:
+    """The sizes that change. When memory is short, every growth is scaled down."""
+    wishes = [
+        (guest, guest.clamp(Resource.MEMORY, targets_mib[guest.name]) - guest.sample.memory_mib)
         for guest in guests
-        if guest.name in targets
+        if guest.name in targets_mib
     ]
-    pool_mib = spendable_mib - sum(move for _, move in moves if move < 0)
-    wanted_mib = sum(move for _, move in moves if move > 0)
+    pool_mib = spendable_mib - sum(wish for _, wish in wishes if wish < 0)
+    wanted_mib = sum(wish for _, wish in wishes if wish > 0)
     granted = min(max(pool_mib, 0) / max(wanted_mib, 1), 1)
-    return [
-        Proposal(
-            guest.name, Resource.MEMORY, guest.sample.memory_mib + move, targets[guest.name][1]
-        )
-        for guest, wish in moves
+    return {
+        guest.name: guest.sample.memory_mib + move
+        for guest, wish in wishes
         if (move := int(wish * granted) if wish > 0 else wish)
-    ]
+    }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from engine.agents.interface import Agent, Decision, Guest, Situation
-from engine.agents.memory_market import settle_memory
+from engine.agents.memory_market import affordable_sizes
 from engine.changes import Proposal
 from engine.samples import Counter, Resource
 
@@ -74,7 +74,11 @@ class SlackRule(Agent):
                     short_mib -= guest.sample.memory_mib - value
                 else:
                     proposals.append(Proposal(guest.name, resource, value, "has slack"))
-        proposals += settle_memory(situation.guests, memory, situation.spendable_mib)
+        targets = {name: size_mib for name, (size_mib, _) in memory.items()}
+        for name, mib in affordable_sizes(
+            situation.guests, targets, situation.spendable_mib
+        ).items():
+            proposals.append(Proposal(name, Resource.MEMORY, mib, memory[name][1]))
         return Decision(tuple(proposals))
 
     def _grant(

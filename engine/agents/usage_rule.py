@@ -3,7 +3,7 @@
 import math
 
 from engine.agents.interface import Agent, Decision, Situation
-from engine.agents.memory_market import settle_memory
+from engine.agents.memory_market import affordable_sizes
 from engine.changes import Proposal
 from engine.samples import Counter, Resource
 
@@ -41,11 +41,12 @@ def _memory(situation: Situation) -> list[Proposal]:
     if not needy and sum(map(abs, moves.values())) <= DEAD_BAND_MIB:
         return []
     targets = {
-        name: (size_mib * stretch, "memory in proportion to use")
+        name: size_mib * stretch
         for name, size_mib in preferred.items()
         if abs(moves[name]) > NEEDY_DEAD_BAND_MIB
     }
-    return settle_memory(guests, targets, situation.spendable_mib)
+    sizes = affordable_sizes(guests, targets, situation.spendable_mib)
+    return [Proposal(vm, Resource.MEMORY, mib, "in proportion to use") for vm, mib in sizes.items()]
 
 
 def _vcpus(situation: Situation) -> list[Proposal]:

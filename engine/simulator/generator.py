@@ -94,7 +94,7 @@ def _workload(rng: Rng, suite: Suite) -> Table:
         workload |= {"reads": rng.choice([0, log_uniform(rng, 0.05, 2)]), "reads_floor": 1}
     rate = 1000 * cpus / cpu_ms
     if rng.random() < 0.35:
-        think_s = log_uniform(rng, 0.1, 4)
+        think_s = log_uniform(rng, 0.02, 4)
         clients = max(rate * (think_s + 3 * cpu_ms / 1000), 2)
         return workload | {"think": think_s, "clients": clients}
     return workload | {"rate": rate}

@@ -7,7 +7,8 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from engine.agents.interface import Agent, Decision, Situation
-from engine.agents.memory_market import settle_memory
+from engine.agents.memory_market import affordable_sizes
+from engine.agents.vconf.cpu_search import AT_RISK
 from engine.agents.vconf.knowledge import Knowledge
 from engine.agents.vconf.memory_search import candidate_sizes, pack, unit_mib
 from engine.agents.vconf.networks import Networks, load_networks
@@ -47,55 +48,15 @@ class VconfAgent(Agent):
 
     def decide(self, situation: Situation) -> Decision:
         members = self._learn(situation)
-        if not members:
-            return Decision()
         unit = unit_mib(members)
-        places = self._places = self._plan_pools(members, situation, unit)
-        options = {name: plan.memory[index] for name, (plan, index) in places.items()}
-        chosen = dict(
-            zip(options, pack(list(options.values()), situation.spendable_mib, unit), strict=True)
-        )
-        for plan in {plan for plan, _ in places.values()}:
-            plan.adopt_memory([chosen[member.guest.name] for member in plan.valuer.members])
-        targets = {name: (options[name].sizes_mib[option], "") for name, option in chosen.items()}
-        guests = [member.guest for member in members]
-        memory = {
-            each.vm: each.value for each in settle_memory(guests, targets, situation.spendable_mib)
+        plans = self._plan_pools(members, situation, unit)
+        self._places = {
+            member.guest.name: (plan, index)
+            for plan in plans
+            for index, member in enumerate(plan.valuer.members)
         }
-
-        risks = {name: plan.cpu_options.appraisal.risk[0, i] for name, (plan, i) in places.items()}
-        members.sort(key=lambda member: -member.importance * risks[member.guest.name])
-        needy = members[0].guest.name if risks[members[0].guest.name] > 0.15 else None
-        too_small = self._too_small(members, situation)
-        proposals: list[Proposal] = []
-        explanations = {}
-        for member in members:
-            name, known = member.guest.name, member.knowledge
-            plan, index = places[name]
-            sizes = {
-                Resource.MEMORY: memory.get(name, member.guest.sample.memory_mib),
-                Resource.VCPUS: int(plan.vcpus[index]),
-                Resource.WEIGHT: int(plan.weight[index]),
-            }
-            known.intended = {
-                resource: size
-                for resource, size in sizes.items()
-                if size != (member.guest.sample.size(resource) or size)
-            }
-            effect = known.intended_effect = plan.effect(index, sizes[Resource.MEMORY])
-            own = [
-                Proposal(name, resource, size, reason(member, resource, size, needy), effect)
-                for resource, size in known.intended.items()
-            ]
-            proposals += own
-            summary = "; ".join(each.reason for each in own)
-            explanations[name] = Explanation(
-                summary or reason_to_hold(member, risks[name], too_small),
-                alternatives(plan.valuer, index, plan.cpu_options, options[name]),
-                known.predicted,
-                known.actual,
-            )
-        return Decision(tuple(proposals), explanations, too_small)
+        memory_mib = _share_memory(plans, situation.spendable_mib, unit)
+        return self._explain(members, memory_mib, self._too_small(members, situation))
 
     def predict(self, vm: str, resource: Resource, value: int) -> Effect | None:
         plan, index = self._places.get(vm, (None, 0))
@@ -128,14 +89,12 @@ class VconfAgent(Agent):
             members.append(Member(guest, reading, known, importance))
         return members
 
-    def _plan_pools(
-        self, members: list[Member], situation: Situation, unit: int
-    ) -> dict[str, tuple[PoolPlan, int]]:
+    def _plan_pools(self, members: list[Member], situation: Situation, unit: int) -> list[PoolPlan]:
         learned, observation = self._learned, situation.observation
         pools = defaultdict(list)
         for member in members:
             pools[member.guest.sample.cpu_pool].append(member)
-        places = {}
+        plans = []
         learned.best_io_latency_s *= LATENCY_FADE
         for pool in pools.values():
             evidence = np.array([member.knowledge.think_evidence for member in pool])
@@ -149,9 +108,46 @@ class VconfAgent(Agent):
                 )
                 for each in pool
             ]
-            plan = PoolPlan(self._networks, signals, pool, sizes, observation, self._tuning)
-            places |= {member.guest.name: (plan, index) for index, member in enumerate(pool)}
-        return places
+            plans.append(PoolPlan(self._networks, signals, pool, sizes, observation, self._tuning))
+        return plans
+
+    def _explain(
+        self, members: list[Member], memory_mib: dict[str, int], too_small: bool
+    ) -> Decision:
+        risks = {name: plan.risk(index) for name, (plan, index) in self._places.items()}
+        by_need = sorted(members, key=lambda member: -member.importance * risks[member.guest.name])
+        needy = next(
+            (each.guest.name for each in by_need if risks[each.guest.name] > AT_RISK), None
+        )
+        proposals: list[Proposal] = []
+        explanations = {}
+        for member in by_need:
+            name, sample, known = member.guest.name, member.guest.sample, member.knowledge
+            plan, index = self._places[name]
+            sizes = {
+                Resource.MEMORY: memory_mib.get(name, sample.memory_mib),
+                Resource.VCPUS: int(plan.vcpus[index]),
+                Resource.WEIGHT: int(plan.weight[index]),
+            }
+            known.intended = {
+                each: size for each, size in sizes.items() if size != (sample.size(each) or size)
+            }
+            effect = known.intended_effect = plan.effect(index, sizes[Resource.MEMORY])
+            own = [
+                Proposal(name, resource, size, reason(member, resource, size, needy), effect)
+                for resource, size in known.intended.items()
+            ]
+            proposals += own
+            explanations[name] = Explanation(
+                "; ".join(each.reason for each in own)
+                or reason_to_hold(member, risks[name], too_small),
+                alternatives(
+                    plan.valuer, index, plan.cpu_options, plan.memory[index], known.intended
+                ),
+                known.predicted,
+                known.actual,
+            )
+        return Decision(tuple(proposals), explanations, too_small)
 
     def _too_small(self, members: list[Member], situation: Situation) -> bool:
         """Somebody has stayed late although the CPUs or the memory are all in use."""
@@ -164,3 +160,16 @@ class VconfAgent(Agent):
             if short_of_cpu or wants_memory:
                 return True
         return False
+
+
+def _share_memory(plans: list[PoolPlan], spendable_mib: int, unit: int) -> dict[str, int]:
+    """This step's sizes, on the way to the best split of the host's memory."""
+    choices = iter(pack([each for plan in plans for each in plan.memory], spendable_mib, unit))
+    targets, guests = {}, []
+    for plan in plans:
+        chosen = [next(choices) for _ in plan.memory]
+        plan.adopt_memory(chosen)
+        for member, options, option in zip(plan.valuer.members, plan.memory, chosen, strict=True):
+            guests.append(member.guest)
+            targets[member.guest.name] = options.sizes_mib[option]
+    return affordable_sizes(guests, targets, spendable_mib)

@@ -63,6 +63,10 @@ class PoolPlan:
         log_io = np.array([by_size[option] for by_size, option in pairs])
         return CpuSearch(self.valuer, self._scale, log_io)
 
+    def risk(self, index: int) -> float:
+        """Of missing the SLA, if nothing is changed."""
+        return float(self.cpu_options.appraisal.risk[0, index])
+
     def effect(self, index: int, memory_mib: int) -> Effect | None:
         """The effect of the pool's CPU plan with this much memory."""
         options = self.memory[index]

@@ -1,5 +1,7 @@
 """The agent's choices, in an admin's words."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from engine.agents.vconf.cpu_search import CpuOptions
@@ -48,26 +50,55 @@ def reason_to_hold(member: Member, risk: float, host_too_small: bool) -> str:
 
 
 def alternatives(
-    valuer: Valuer, index: int, cpu: CpuOptions, memory: MemoryOptions
+    valuer: Valuer,
+    index: int,
+    cpu: CpuOptions,
+    memory: MemoryOptions,
+    chosen: Mapping[Resource, int],
 ) -> tuple[Alternative, ...]:
-    """Holding, and the best moves of this VM alone."""
+    """The chosen moves, holding, and the best other moves, each valued for this VM alone."""
     values, forecast = cpu.appraisal.value[:, index], cpu.appraisal.forecast
-    vcpus, weight = cpu.vcpus[:, index].tolist(), cpu.weight[:, index].tolist()
+    vcpus, weight = cpu.vcpus[:, index], cpu.weight[:, index]
+    on_cpu = {Resource.VCPUS: vcpus, Resource.WEIGHT: weight}
     found: dict[str, tuple[float, float, float]] = {}
-    for option in (0, *np.argsort(-values)[:3]):
+
+    def add_cpu(option: int, sizes: Mapping[Resource, float], remark: str) -> None:
         parts = [
-            f"{label} {sizes[0]:.0f} -> {sizes[option]:.0f}"
-            for label, sizes in (("vCPUs", vcpus), ("weight", weight))
-            if sizes[option] != sizes[0]
+            f"{resource.label} {on_cpu[resource][0]:.0f} -> {size:.0f}"
+            for resource, size in sizes.items()
+            if resource in on_cpu and size != on_cpu[resource][0]
         ]
         outcome = forecast.response[option, index], forecast.throughput[option, index]
-        found[", ".join(parts) or "hold"] = (values[option], *outcome)
-    for option in 1 + np.argsort(-memory.value[1:])[:2]:
-        move = f"memory {memory.sizes_mib[0]:.0f} -> {memory.sizes_mib[option]:.0f}"
+        found[(", ".join(parts) or "hold") + remark] = (values[option], *outcome)
+
+    def add_memory(option: int, size_mib: float, remark: str) -> None:
         outcome = memory.log_response[option], memory.log_throughput[option]
+        move = f"memory {memory.sizes_mib[0]:.0f} -> {size_mib:.0f}{remark}"
         found[move] = (values[0] + memory.value[option], *outcome)
-    ranked = sorted(found, key=lambda move: (move != "hold", -found[move][0]))[:ALTERNATIVES_SHOWN]
+
+    # The joint search may end between this VM's own options: the nearest one stands in.
+    distance = sum(
+        np.abs(np.log(sizes / chosen.get(each, sizes[0]))) for each, sizes in on_cpu.items()
+    )
+    cpu_choice = int(np.argmin(distance))
+    memory_choice = int(
+        np.abs(memory.sizes_mib - chosen.get(Resource.MEMORY, memory.sizes_mib[0])).argmin()
+    )
+    if chosen.keys() & on_cpu.keys():
+        add_cpu(cpu_choice, chosen, " (chosen)")
+    if Resource.MEMORY in chosen:
+        add_memory(memory_choice, chosen[Resource.MEMORY], " (chosen)")
+    add_cpu(0, {}, "" if chosen else " (chosen)")
+    for option in np.argsort(-memory.value)[:2]:
+        if option not in (0, memory_choice):
+            denied = memory.value[option] > memory.value[memory_choice]
+            add_memory(option, memory.sizes_mib[option], " (no room)" * bool(denied))
+    for option in np.argsort(-values)[:3]:
+        if (vcpus[option], weight[option]) not in {(vcpus[k], weight[k]) for k in (0, cpu_choice)}:
+            add_cpu(option, {each: sizes[option] for each, sizes in on_cpu.items()}, "")
     return tuple(
-        Alternative(move, float(found[move][0]), valuer.effect(index, *found[move][1:]))
-        for move in sorted(ranked, key=lambda move: -found[move][0])
+        Alternative(move, float(value), valuer.effect(index, *outcome))
+        for move, (value, *outcome) in sorted(
+            list(found.items())[:ALTERNATIVES_SHOWN], key=lambda item: -item[1][0]
+        )
     )

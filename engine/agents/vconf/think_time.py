@@ -14,7 +14,7 @@ EVIDENCE_FADE = 0.85  # of the older evidence, when more comes
 
 
 def evidence(before_s: Floats, after_s: Floats, log_throughput: Floats, spread: Floats) -> Floats:
-    """Log likelihoods, on a new last axis. A change of load is an outlier, and counts for little."""
+    """Log likelihoods, on a new last axis. A change of load is an outlier: it counts little."""
     expected = np.log((THINK_TIMES_S + before_s[..., None]) / (THINK_TIMES_S + after_s[..., None]))
     misfit = (log_throughput[..., None] - expected) / (spread[..., None] + 0.15 * np.abs(expected))
     log_likelihood: Floats = np.log(np.exp(-(misfit**2) / 2) + 0.02)

@@ -1,0 +1,69 @@
+"""The default agent with one part taken out, as factories for a comparison."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from engine.agents.vconf.agent import VconfAgent
+from engine.agents.vconf.features import SURGES, squash, unsquash
+from engine.agents.vconf.networks import input_names, load_networks
+from engine.agents.vconf.tuning import Tuning
+from engine.shipped import shipped_folder
+
+
+def textbook_reward(rows):
+    """An M/M/1 queue for the CPU, plus a disk time in proportion to the I/Os."""
+    column = dict(zip(input_names()[0], rows.astype(float).T, strict=True))
+
+    def stretch(busy):
+        return 1 / np.maximum(1 - busy, 0.02) + 50 * np.maximum(busy - 0.98, 0)
+
+    on_cpu = np.minimum(np.exp(column["cpu_share_of_response"]) * stretch(column["busy_now"]), 0.95)
+    on_disk = np.minimum(np.exp(column["io_share_of_response"]), 1 - on_cpu)
+
+    def response(load):
+        cpu_ratio = stretch(load * column["busy"]) / stretch(column["busy_now"])
+        io_ratio = np.exp(unsquash(column["io_ratio"]))
+        return np.log(1 + on_cpu * (cpu_ratio - 1) + on_disk * (io_ratio - 1) + 1e-6)
+
+    zero = 0 * on_cpu
+    surges = [response(load) - response(1) for load in SURGES]
+    return squash(np.stack([response(1), zero, *surges, zero], axis=1))
+
+
+def next_interval_only(rows):
+    """The risk that the predicted response, with noise, is over the SLA."""
+    lateness = unsquash(rows[:, input_names()[1].index("lateness")].astype(float))
+    return (lateness / 0.1)[:, None]
+
+
+def without_reward_network(profile, rng):
+    networks = replace(load_networks(shipped_folder("models")), reward=textbook_reward)
+    return VconfAgent(profile, networks=networks)
+
+
+def without_q_network(profile, rng):
+    networks = replace(load_networks(shipped_folder("models")), q=next_interval_only)
+    return VconfAgent(profile, networks=networks)
+
+
+class _Forgetful(VconfAgent):
+    def decide(self, situation):
+        self.load(b"{}")
+        return super().decide(situation)
+
+
+def without_online_learning(profile, rng):
+    return _Forgetful(profile)
+
+
+def without_recognition(profile, rng):
+    return VconfAgent(profile, Tuning(workloads_kept=1))
+
+
+ABLATIONS = {
+    "no reward network": without_reward_network,
+    "no Q network": without_q_network,
+    "no online learning": without_online_learning,
+    "no recognition": without_recognition,
+}

@@ -1,0 +1,136 @@
+"""The default agent beside its rivals on generated hosts. Prints the tables of docs/agent.md.
+
+python -m tests.benchmarks.agents [--suite validation] [--hosts 40] [--traces CSV...] [PART...]
+"""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from engine.agents.registry import AGENTS
+from engine.evaluation.comparison import run_trial, run_trials, summarise
+from engine.evaluation.episode import run_episode
+from engine.evaluation.figures import episode_figures, estimate
+from engine.profile import Profile, load_profile
+from engine.simulator.generator import generate_host
+from engine.simulator.profiles import simulated_profile
+from tests.benchmarks.agent_ablations import ABLATIONS
+from tests.evaluation.through_plugin import responses_through_plugin
+
+COLUMNS = {
+    "regret": 3,
+    "sla_violation_percent": 2,
+    "settle_steps": 2,
+    "settle_steps_seen_before": 2,
+    "changes_per_vm_step": 3,
+    "refusals": 2,
+}
+RIVALS = ("vconf", "slack-rule", "usage-rule", "static")
+
+
+def request(options, **simulation):
+    host = {"kind": "simulated", "reserve_memory_mib": 0}
+    return Profile.model_validate(
+        {"host": host, "simulation": {"generate": options.suite, **simulation}}
+    )
+
+
+def table(options, names, extra=None, **simulation):
+    agents = {name: AGENTS[name] for name in names} | (extra or {})
+    trials = list(run_trials(request(options, **simulation), agents, options.hosts))
+    print("| agent |", " | ".join(COLUMNS), "|")
+    for agent, figures in summarise(trials).items():
+        cells = (cell(figures[key], digits) for key, digits in COLUMNS.items())
+        print(f"| {agent} |", " | ".join(cells), "|")
+    return trials
+
+
+def cell(figure, digits):
+    return f"{figure.mean:.{digits}f} ± {figure.margin or 0:.{digits}f}" if figure else "-"
+
+
+def steps(options):
+    trials = table(options, RIVALS, ABLATIONS if options.ablate else None, scenario="steps")
+    for name in trials[0].episodes:
+        late = np.mean([np.mean(trial.episodes[name].late, axis=1) for trial in trials], axis=0)
+        regrets = [
+            [
+                episode_figures(trial.episodes[each], trial.oracle)["regret"]
+                for each in (name, "vconf")
+            ]
+            for trial in trials
+        ]
+        print(
+            f"{name}: late % in a workload's first interval {100 * late[::20].sum() / len(late):.2f};",
+            f"regret over vconf's, host by host, {cell(estimate([a - b for a, b in regrets]), 3)}",
+        )
+
+
+def traces(options):
+    if not options.traces:
+        print("skipped: give --traces")
+        return
+    table(options, RIVALS, scenario="traces", traces=[path.resolve() for path in options.traces])
+
+
+def steady(options):
+    table(options, RIVALS[:2], scenario="steady")
+
+
+def unprobed(options):
+    table(options, ("vconf", "usage-rule"), scenario="steps", hidden=["performance"])
+
+
+def too_small(options):
+    trials = table(options, RIVALS[:2], scenario="too-small")
+    for name in RIVALS[:2]:
+        late = {}
+        for trial in trials:
+            by_vm = np.mean(trial.episodes[name].late, axis=0)
+            for vm, share in zip(trial.profile.vm.values(), by_vm, strict=True):
+                late.setdefault(vm.priority, []).append(100 * share)
+        said = np.mean([np.mean(trial.episodes[name].said_too_small) for trial in trials])
+        shares = {priority: round(float(np.mean(late[priority])), 1) for priority in sorted(late)}
+        print(f"{name}: late % by priority {shares}; said too small in {said:.0%} of steps")
+
+
+def speed(options):
+    for count in (3, 50, 200):
+        profile = generate_host(request(options).simulation, 1, count)
+        started = time.perf_counter(), time.process_time()
+        episode = run_episode(profile, AGENTS["vconf"](profile, None), 1, 40)
+        on_cpu = (time.process_time() - started[1]) / (time.perf_counter() - started[0])
+        median, most = np.median(episode.decide_ms), max(episode.decide_ms)
+        print(f"{count} VMs: median {median:.1f} ms, worst {most:.0f} ms; on a CPU {on_cpu:.0%}")
+
+
+def plugin(options):
+    """The protocol has no weights for each vCPU, so hosts with those are passed over."""
+    name = f"{options.suite}-hosts"
+    for seed in range(8):
+        if not simulated_profile(load_profile(name), seed).simulation.weight_per_vcpu:
+            trial = run_trial(load_profile(name), {"vconf": AGENTS["vconf"]}, 80, seed)
+            with tempfile.TemporaryDirectory() as folder:
+                outside = responses_through_plugin(name, seed, 80, Path(folder))
+            gap = np.abs(np.array(outside) / trial.episodes["vconf"].response_ms - 1).max()
+            print(f"host {seed}: response times differ by at most {gap:.1e} of their value")
+
+
+PARTS = {
+    part.__name__: part for part in (steps, traces, steady, unprobed, too_small, speed, plugin)
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=list(PARTS), help=", ".join(PARTS))
+    parser.add_argument("--suite", default="test", choices=["validation", "test"])
+    parser.add_argument("--hosts", type=int, default=40)
+    parser.add_argument("--traces", type=Path, nargs="+")
+    parser.add_argument("--ablate", action="store_true")
+    options = parser.parse_args()
+    for part in options.parts:
+        print(f"## {part}", flush=True)
+        PARTS[part](options)
