@@ -33,7 +33,7 @@ class Tmux:
     def __init__(self, width, height):
         self.command = ["tmux", "-u", "-L", f"vconf-{uuid.uuid4().hex[:8]}", "-f", os.devnull]
         self._launched = []
-        self("new-session", "-d", "-x", width, "-y", height, "env LANG=C.UTF-8 PS1='$ ' sh")
+        self("new-session", "-d", "-x", width, "-y", height, "exec env LANG=C.UTF-8 PS1='$ ' sh")
         self("set", "-g", "status", "off")
         self.resize(width, height)
 
