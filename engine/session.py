@@ -99,6 +99,7 @@ async def look(profile: Profile, state_dir: Path | None = None) -> Snapshot:
         if not watcher.sample.virtual_clock:
             await anyio.sleep(LOOK_S)
         elif host.simulated:
+            watcher.timeline.note_virtual_wait(profile.interval_s)
             await host.advance(profile.interval_s)
         await watcher.start()
         mode = _usual_mode(profile, host, store)

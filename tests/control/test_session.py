@@ -50,6 +50,11 @@ async def test_the_demos_state_is_kept_apart(tmp_path):
     assert await mode_of(host(tmp_path)) is Mode.ADVISE
 
 
+async def test_a_look_at_the_demo_measures_one_interval_however_long():
+    snapshot = await look(load_profile("demo").model_copy(update={"interval_s": 600}))
+    assert snapshot.time_s == 600 and snapshot.vms[0].cpu_use > 0
+
+
 async def test_one_controller_for_a_host_whatever_the_state_folder(tmp_path):
     profile = host(tmp_path)
     async with open_controller(profile, RunOptions(agent="static")) as controller:
