@@ -11,7 +11,7 @@ class Console:
         self._lab, self._sh = lab, lab.sh
         command = shlex.quote(f"LANG=C.UTF-8 vconf {arguments}; echo end=$?; exec sleep 1d")
         self._sh(f"tmux -u new-session -d -x {size[0]} -y {size[1]} {command}")
-        self.expect("q quit")
+        self.expect("q quit", deadline_s=2 * DEADLINE_S)
 
     def screen(self):
         return self._sh("tmux -u capture-pane -p")

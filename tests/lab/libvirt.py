@@ -9,11 +9,11 @@ from pathlib import Path
 from unittest import mock
 
 from tests.lab.image import cached_image, run
-from tests.lab.machine import READY, child_process, wait_for
+from tests.lab.machine import QUICK_BOOT, READY, child_process, wait_for
 
 URI = "qemu:///session"
 USER = ("setpriv", "--reuid=nobody", "--regid=nogroup", "--clear-groups", "--pdeathsig=KILL")
-KERNEL_WORDS = "console=ttyS0 quiet no_timer_check drivers=virtio_pci,virtio_balloon"
+KERNEL_WORDS = f"console=ttyS0 {QUICK_BOOT} no_timer_check drivers=virtio_pci,virtio_balloon"
 BALLOON = "<memballoon model='virtio'><stats period='1'/></memballoon>"
 
 

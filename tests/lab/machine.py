@@ -15,16 +15,20 @@ from tests.lab.image import BOOT_SCRIPTS, run, write_disk
 READY = "LAB-READY"
 DEADLINE_S = 300
 HOST_ADDRESS = "10.0.2.15"  # on QEMU's user network, which leads nowhere else
+QUICK_BOOT = "quiet mitigations=off cryptomgr.notests nowatchdog"
 PR_SET_PDEATHSIG = 1
 
 
 def wait_for(condition, what, deadline_s=DEADLINE_S, period_s=1.0):
     """The first true value of `condition()`."""
     end_s = time.monotonic() + deadline_s
-    while not (value := condition()):
+    while True:
+        asked_s = time.monotonic()
+        if value := condition():
+            return value
         assert time.monotonic() < end_s, f"waited {deadline_s} s for {what}"
-        time.sleep(period_s)
-    return value
+        # Asking costs the emulated machine CPU time, which the awaited work needs.
+        time.sleep(max(period_s, 3 * (time.monotonic() - asked_s)))
 
 
 def free_port():
@@ -78,7 +82,7 @@ class Machine:
         self.image.write_initramfs(initramfs, programs)
         write_disk(self.files, self.folder / "lab.img", "512M")
         linux += " disk_root=1 drivers=virtio_pci,virtio_blk,virtio_net,crc32c_generic,ext4"
-        linux += " quiet mitigations=off"
+        linux += f" {QUICK_BOOT}"
         if xen:
             modules = f"{self.image.kernel} console=hvc0 {linux.replace(',', ',,')},{initramfs}"
             start = ("-kernel", self.image.xen, "-append", xen, "-initrd", modules)

@@ -83,7 +83,7 @@ def test_a_guest_paused_mid_change_is_left_alone(lab, console):
 def test_a_guest_rebooted_mid_change_gets_its_grace_and_keeps_its_pin(lab, console):
     stall_a_shrink(lab, console, 600)
     lab.sh("xl reboot victim; xl sched-credit2 -d victim -c 0")
-    console.expect("just booted")
+    console.expect("victim has rebooted")
     lab.wait_for_boot("victim", 2)
     assert unharmed(lab, "victim")
     assert lab.sizes()["victim"][0] == 600

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tests.lab.image import cached_image, install_product
-from tests.lab.machine import READY, prepared_machine, wait_for
+from tests.lab.machine import QUICK_BOOT, READY, prepared_machine, wait_for
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class Guest:
         return cls(name, max_memory_mib=None, vcpus=2, max_vcpus=None, reporter=False)
 
     def xl_config(self):
-        words = f"console=hvc0 quiet mitigations=off {'reporter=1' * self.reporter} {self.words}"
+        # Without maxcpus, Linux starts every possible vCPU and then stops the spare ones.
+        words = f"console=hvc0 {QUICK_BOOT} maxcpus={self.vcpus} {self.words}"
+        words += " reporter=1" * self.reporter
         keys = {
             "name": self.name,
             "type": "pv",
