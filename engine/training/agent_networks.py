@@ -24,9 +24,9 @@ Progress = Callable[[int], None]
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
-    batches: int = 700  # of about 6,000 VMs each, for each network
+    batches: int = 400  # of about 6,000 VMs each, for each network
     reward_layers: tuple[int, ...] = (128, 96, 64)
-    reward_epochs: int = 18
+    reward_epochs: int = 12
     q_layers: tuple[int, ...] = (48, 32)
     q_epochs: int = 8
 

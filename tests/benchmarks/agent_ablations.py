@@ -58,7 +58,8 @@ def without_online_learning(profile, rng):
 
 
 def without_recognition(profile, rng):
-    return VconfAgent(profile, Tuning(workloads_kept=1))
+    """It keeps nothing of earlier workloads: neither their miss curves nor their peaks."""
+    return VconfAgent(profile, Tuning(workloads_kept=1, peak_fade=20))
 
 
 ABLATIONS = {

@@ -64,7 +64,7 @@ def steps(options):
             for trial in trials
         ]
         print(
-            f"{name}: late % in a workload's first interval {100 * late[::20].sum() / len(late):.2f};",
+            f"{name}: late % in first intervals {100 * late[::20].sum() / len(late):.2f};",
             f"regret over vconf's, host by host, {cell(estimate([a - b for a, b in regrets]), 3)}",
         )
 

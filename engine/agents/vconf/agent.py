@@ -134,7 +134,13 @@ class VconfAgent(Agent):
             }
             effect = known.intended_effect = plan.effect(index, sizes[Resource.MEMORY])
             own = [
-                Proposal(name, resource, size, reason(member, resource, size, needy), effect)
+                Proposal(
+                    name,
+                    resource,
+                    size,
+                    reason(member, resource, size, needy, plan.scale.default),
+                    effect,
+                )
                 for resource, size in known.intended.items()
             ]
             proposals += own

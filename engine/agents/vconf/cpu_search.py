@@ -14,6 +14,7 @@ WEIGHT_FACTORS = np.array([1, 0.5, 2, 5])
 LIGHTEST, HEAVIEST = 0.25, 8  # times the default weight
 ROUNDS = 4
 AT_RISK = 0.15
+CONTENDED_SHARE = 0.65  # of the CPUs
 ROWS_FOR_EXACT_TRIALS = 900
 TABOO_COST = 2.0
 
@@ -46,6 +47,13 @@ class CpuSearch:
         needed = np.where(valuer.importance < valuer.importance.max(), 0, needed)
         self._vcpu_range = (np.maximum(low, np.minimum(needed, self.start_vcpus)), high)
         (low, high), self._weight_taboo = _bounds(members, Resource.WEIGHT, self.start_weight)
+        # Weights matter only among VMs that compete. Otherwise they may just return to normal.
+        waiting = np.nan_to_num(signals.cpu_wait) > 0.15 * signals.cpu_use
+        contended = (signals.hold.host_busy > CONTENDED_SHARE) | waiting.any()
+        pressed = signals.appetite > 0.5 * np.minimum(self.start_vcpus, signals.hold.share)
+        may_rise = contended & (pressed | (signals.probed > 0))
+        high = np.where(may_rise, high, np.clip(scale.default, self.start_weight, high))
+        low = np.where(contended, low, np.clip(scale.default, low, self.start_weight))
         low = np.where(kept, self.start_weight, low)
         self._weight_range = (
             np.maximum(low, np.minimum(np.ceil(LIGHTEST * scale.default), self.start_weight)),

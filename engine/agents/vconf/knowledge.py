@@ -16,7 +16,6 @@ from engine.cpu_shares import Floats
 from engine.samples import Resource
 
 RECOGNISED_LIKELIHOOD = 0.25
-PEAK_FADE = 0.002  # in log, for each step
 LOAD_JUMP = 0.25  # in log
 JUMP_AGE = 40
 
@@ -75,9 +74,9 @@ class Knowledge:
         )
         self.steps += 1
         self.late_steps = self.late_steps + 1 if guest.standing.late else 0
-        self.peak_log_use = max(self.peak_log_use - PEAK_FADE, now.log_use)
+        self.peak_log_use = max(self.peak_log_use - tuning.peak_fade, now.log_use)
         used_mib = guest.sample.used_memory_mib or 0.0
-        self.peak_used_mib = max(self.peak_used_mib * (1 - PEAK_FADE), used_mib)
+        self.peak_used_mib = max(self.peak_used_mib * math.exp(-tuning.peak_fade), used_mib)
         for resource, taboo in list(self.taboos.items()):
             taboo.steps_left -= 1
             if taboo.steps_left <= 0 or (now.saturated and not taboo.is_floor):

@@ -12,9 +12,11 @@ from engine.agents.vconf.signals import Move
 from engine.agents.vconf.valuation import Member, Valuer
 from engine.cpu_shares import Floats
 from engine.guard import USE_MARGIN
-from engine.samples import Resource
+from engine.samples import Counter, Resource
 
 SMALLEST_UNIT_MIB = 32
+FEW_READS_PER_S = 2
+FULL_SHARE = 0.65
 MOST_UNITS = 2048
 GROWTHS = np.array([0.07, 0.15, 0.3, 0.5, 0.8, 1.3, 2.2])
 CUTS = np.array([0.3, 0.6, 1.0])  # of the most that the guard allows in a step
@@ -47,10 +49,24 @@ def candidate_sizes(member: Member, floor_mib: int, unit: int) -> Floats:
         [CUTS * (size - allowed.low), size - np.maximum(LATER_CUTS * allowed.low, lowest)]
     )
     growths = np.minimum(np.maximum(GROWTHS * size, 64), allowed.high - size)
+    growths *= _could_use_more(member)
+    # With no disk counters, nothing shows that a late VM is not late for want of memory.
+    cuts *= Counter.DISK_READS in member.guest.observation.rates or not member.guest.standing.late
     units = {*(-np.floor(cuts.clip(0) / unit)), *np.floor(growths / unit)}
     if taboo := member.knowledge.taboos.get(Resource.MEMORY):
         units.add(min(max(taboo.size - size, 0), allowed.high - size) // unit)
     return size + unit * np.array([0, *sorted(each for each in units if abs(each) * unit >= 64)])
+
+
+def _could_use_more(member: Member) -> bool:
+    """It reads from its disk, has done so under an earlier workload, or is nearly full."""
+    guest, known = member.guest, member.knowledge
+    reads_per_s = guest.observation.rates.get(Counter.DISK_READS)
+    reading = member.reading.reads > 0 if reads_per_s is None else reads_per_s > FEW_READS_PER_S
+    points = (point for workload in known.workloads for point in workload.points)
+    has_read = guest.standing.probed and any(point.log_reads > 0 for point in points)
+    full = known.peak_used_mib > FULL_SHARE * guest.sample.memory_mib
+    return reading or has_read or full or guest.observation.swapping
 
 
 def value_memory(

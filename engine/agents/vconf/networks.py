@@ -24,6 +24,7 @@ from engine.errors import InputError
 from engine.inference import OnnxModel
 
 REWARD_FILE, Q_FILE = "reward.onnx", "q.onnx"
+ROWS_AT_ONCE = 1024  # onnxruntime never gives back what its largest batch needed
 THROUGHPUT_GAIN = 4.0  # throughput moves less than response, and would be fitted loosely
 
 Network = Callable[[NDArray[np.float32]], Floats]
@@ -37,7 +38,9 @@ class Networks:
 
 def run(network: Network, columns: Columns) -> Floats:
     rows = as_rows(columns)
-    return network(rows.reshape(-1, rows.shape[-1])).reshape(*rows.shape[:-1], -1)
+    flat = rows.reshape(-1, rows.shape[-1])
+    outputs = [network(flat[at : at + ROWS_AT_ONCE]) for at in range(0, len(flat), ROWS_AT_ONCE)]
+    return np.concatenate(outputs).reshape(*rows.shape[:-1], -1)
 
 
 class Forecaster:

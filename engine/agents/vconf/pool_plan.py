@@ -46,7 +46,7 @@ class PoolPlan:
         chances = [self._chances(*pair) for pair in zip(members, memory_sizes, strict=True)]
         any_late = any(member.guest.standing.late for member in members)
         self._log_io = [present @ LOG_IO_LEVELS for present, _ in chances]
-        self._scale = observation.sample.weight_scale
+        self.scale = observation.sample.weight_scale
         self._search = self._search_with([0] * len(members))
         self.vcpus, self.weight, self.cpu_options = self._search.run()
         base = self._search.move(self.vcpus, self.weight)
@@ -61,7 +61,7 @@ class PoolPlan:
     def _search_with(self, memory_options: Sequence[int]) -> CpuSearch:
         pairs = zip(self._log_io, memory_options, strict=True)
         log_io = np.array([by_size[option] for by_size, option in pairs])
-        return CpuSearch(self.valuer, self._scale, log_io)
+        return CpuSearch(self.valuer, self.scale, log_io)
 
     def risk(self, index: int) -> float:
         """Of missing the SLA, if nothing is changed."""

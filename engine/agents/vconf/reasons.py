@@ -8,28 +8,41 @@ from engine.agents.vconf.cpu_search import CpuOptions
 from engine.agents.vconf.memory_search import MemoryOptions
 from engine.agents.vconf.valuation import Member, Valuer
 from engine.changes import Alternative
-from engine.samples import Resource
+from engine.samples import Counter, Resource
 
 ALTERNATIVES_SHOWN = 5
 
 
-def reason(member: Member, resource: Resource, value: int, needy: str | None) -> str:
+def reason(
+    member: Member, resource: Resource, value: int, needy: str | None, default_weight: int
+) -> str:
     """`needy` is the VM that this step's cuts are for."""
     guest, reading, known = member.guest, member.reading, member.knowledge
     size, taboo = guest.sample.size(resource) or 0, known.taboos.get(resource)
     if taboo and (value > size) == taboo.is_floor and size != taboo.size:
         return "undone: the last change made it slower"
     busy = f"{reading.cpu_use / max(guest.sample.vcpus, 1):.0%}"
-    reads = f"{reading.reads:.2g} reads per request"
+    reads_per_s = guest.observation.rates.get(Counter.DISK_READS)
+    if reads_per_s is None:
+        reads = "judged by its response time"
+    elif guest.standing.throughput:
+        reads = f"{reading.reads:.1f} reads per request"
+    else:
+        reads = f"{reads_per_s:.0f} reads a second"
+    if resource is Resource.WEIGHT and value == default_weight:
+        return "back to the default weight"
     if value < size:
         cause = {
-            Resource.MEMORY: f"can spare memory, at {reads}",
+            Resource.MEMORY: f"can spare memory ({reads})",
             Resource.VCPUS: f"its vCPUs are only {busy} busy",
             Resource.WEIGHT: "can yield CPU time",
         }[resource]
         return f"{cause}; helps {needy}" if needy and needy != guest.name else cause
     if resource is Resource.MEMORY:
-        cause = "swapping" if guest.observation.swapping else reads
+        full = (guest.sample.used_memory_mib or 0) > 0.8 * size
+        cause = (
+            "swapping" if guest.observation.swapping else "memory nearly full" if full else reads
+        )
         cause += ", a workload seen before" if known.recognised else ""
     else:
         cause = f"vCPUs {busy} busy" if resource is Resource.VCPUS else "competing for CPU time"

@@ -11,6 +11,7 @@ class Tuning:
     move_cost: float = 0.008  # of any change: the dead band
     fatigue_cost: float = 0.5  # moves cost more by this times the square of the recent ones
     fatigue_fade: float = 0.85  # for each step
+    strain_factor: float = 4  # on the cost of a move, once a VM has stayed late
     guess_stake: float = 0.2  # of an SLA that is only assumed
     lateness_cost: float = 0.12  # of each e-fold over the SLA, so that near misses beat far ones
     solidarity: float = 0.5  # one late VM costs the host its reward: how far that is priced in
@@ -26,4 +27,5 @@ class Tuning:
     assumed_stretch: float = 2.0  # with no SLA or no probe: response allowed, over its best
     points_kept: int = 8  # measurements of reads against memory, for each workload
     workloads_kept: int = 4  # for each VM
+    peak_fade: float = 0.002  # in log, for each step: of the most CPU and memory that it has used
     taboo_steps: int = 12  # for which an undone change is not tried again

@@ -18,6 +18,7 @@ from engine.changes import Effect
 from engine.cpu_shares import Floats
 
 UNMEASURED_NOISE = 0.25
+STRAINED_STEPS = 8
 FEW_VMS = 6  # beyond this, one VM's throughput is not left to count for ever less
 
 
@@ -54,7 +55,10 @@ class Valuer:
             below_peak,
         )
         fatigue = np.array([member.knowledge.fatigue for member in members])
-        self.move_cost = tuning.move_cost * (1 + tuning.fatigue_cost * fatigue**2) * self.importance
+        # When nothing has helped for a while, only a clear gain is worth another change.
+        strained = max(member.knowledge.late_steps for member in members) > STRAINED_STEPS
+        one_move = tuning.move_cost * (tuning.strain_factor if strained else 1)
+        self.move_cost = one_move * (1 + tuning.fatigue_cost * fatigue**2) * self.importance.max()
         # A guessed SLA must not win against a real one that is being missed.
         self._worth = self.importance * np.where(signals.probed, 1, tuning.guess_stake)
         self._stake = self.importance * np.where(guessed, tuning.guess_stake, 1)
