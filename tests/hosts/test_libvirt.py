@@ -135,6 +135,18 @@ def test_an_added_vcpu_that_stays_offline_is_not_counted():
     assert sample(watch).counters[Counter.CPU_WAIT] == working.counters[Counter.CPU_WAIT] == 2
 
 
+def test_agents_never_unplug_a_vcpu_of_an_emulated_vm():
+    watch = watch_of(xml(BALLOON + HOT_ADDED).replace("<domain", "<domain type='qemu'"))
+    sample(watch)
+    grown = sample(watch, {"vcpu.current": 2, "vcpu.1.time": 10**9})
+    assert "without KVM" in grown.obstacles.vcpu_return
+
+
+def test_an_unplugged_vcpu_that_libvirt_still_lists_is_not_counted():
+    vm = sample(watch_of(), {"vcpu.current": 2, "vcpu.1.time": 0, "vcpu.1.delay": 0})
+    assert (vm.vcpus, vm.obstacles.vcpu_add) == (1, "libvirt still lists a vCPU that has gone")
+
+
 @pytest.mark.parametrize(
     ("control", "state", "expected"),
     [

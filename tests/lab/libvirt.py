@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 import tempfile
 import uuid
 from contextlib import ExitStack, contextmanager
@@ -46,7 +47,7 @@ class LibvirtLab:
         self._cleanup.callback(self.virsh, "destroy", name)
 
     def qemu_pid(self, name):
-        return int((self._folder / f"libvirt/qemu/run/{name}.pid").read_text())
+        return int(run("pgrep", "-f", f"[-]uuid {self.virsh('domuuid', name).strip()}"))
 
 
 @contextmanager
@@ -65,6 +66,6 @@ def libvirt_lab():
         (folder / "virsh").chmod(0o755)
         run("chown", "-R", "nobody:nogroup", folder)
         stack.enter_context(mock.patch.dict(os.environ, PATH=f"{folder}:{os.environ['PATH']}"))
-        stack.enter_context(child_process([*as_user, "libvirtd"]))
+        stack.enter_context(child_process([*as_user, "libvirtd"], stderr=subprocess.DEVNULL))
         wait_for((folder / "libvirt/libvirt-sock").exists, "libvirtd to start")
         yield LibvirtLab(folder, stack)

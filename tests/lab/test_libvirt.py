@@ -15,30 +15,33 @@ from tests.lab.machine import prepared_machine
 pytestmark = [pytest.mark.lab, pytest.mark.anyio]
 
 
-class TestSession(HostContract):
-    @pytest.fixture(scope="class")
-    def lab(self):
-        with libvirt_lab() as lab:
-            lab.create("web 1")
-            lab.create("it's; silent", balloon="<memballoon model='virtio'/>")
-            yield lab
+@pytest.fixture(scope="class")
+def lab():
+    with libvirt_lab() as lab:
+        lab.create("web 1")
+        lab.create("it's; silent", balloon="<memballoon model='virtio'/>")
+        yield lab
 
-    @pytest.fixture
-    def bench(self, lab):
-        return Bench.of({"uri": URI}, "web 1", has_weights=False)
 
-    async def test_a_vcpu_is_known_to_come_back_once_one_has_come_up(self, bench):
+@pytest.fixture
+def bench(lab):
+    return Bench.of({"uri": URI}, "web 1", has_weights=False)
+
+
+class TestSessionContract(HostContract):
+    """It has guests of its own: emulated QEMU is not sound after the contract's vCPU unplug."""
+
+
+class TestSession:
+    async def test_only_added_vcpus_can_be_unplugged(self, bench):
         async with bench.open() as host:
             before = find(await host.observe(), bench.vm)
-            await bench.resize(host, Resource.VCPUS, 2)
-            grown = await bench.look_until(host, lambda vm: vm.obstacles.vcpu_return is None)
-            after = await bench.resize(host, Resource.VCPUS, 1)
+            grown = find(await bench.resize(host, Resource.VCPUS, 2), bench.vm)
         assert before.obstacles.vcpu_remove
-        assert before.obstacles.vcpu_return
+        assert (grown.obstacles.vcpu_remove, grown.obstacles.min_vcpus) == (None, 1)
+        assert "without KVM" in grown.obstacles.vcpu_return
+        assert 0 < before.counters[Counter.CPU_WAIT] < grown.counters[Counter.CPU_WAIT]
         assert before.uptime_s > 0
-        assert find(grown, bench.vm).obstacles.vcpu_remove is None
-        waits_s = [find(each, bench.vm).counters[Counter.CPU_WAIT] for each in (grown, after)]
-        assert 0 < waits_s[0] <= waits_s[1]
 
     async def test_guest_statistics_are_missed_and_turned_on(self, lab):
         bench = Bench.of({"uri": URI}, "it's; silent")

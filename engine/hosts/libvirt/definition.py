@@ -12,6 +12,7 @@ class Definition:
     name: str
     uuid: str
     domid: str  # changes with each start
+    is_emulated: bool  # QEMU without KVM
     has_balloon: bool
     stats_period_s: int  # 0: the guest's figures are not being collected
     memory_is_pinned: bool  # so a balloon frees nothing on the host
@@ -37,6 +38,7 @@ def parse_definition(xml: str) -> Definition | None:
         name=domain.findtext("name", ""),
         uuid=uuid,
         domid=domain.attrib["id"],
+        is_emulated=domain.get("type") == "qemu",
         has_balloon=balloon is not None and balloon.get("model") != "none",
         stats_period_s=_number(polling.get("period")) if polling is not None else 0,
         memory_is_pinned=any(domain.find(path) is not None for path in pinning),

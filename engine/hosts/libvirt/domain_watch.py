@@ -37,7 +37,8 @@ class DomainWatch:
         self._notice_reboot(stats, now_s)
         self.resident_mib = stats.mib("balloon.rss") or self.resident_mib
         plugged = stats.numbers.get("vcpu.current", 0)
-        dormant = self._dormant_vcpus(stats)
+        gone = _vcpus_without_a_thread(stats)
+        dormant = self._dormant_vcpus(stats) - gone
         tuning = parse_tuning(schedinfo, plugged)
         age_s = self._report_age_s(stats, host_clock_s)
         memory_mib = int(stats.mib("balloon.current") or 0)
@@ -46,12 +47,12 @@ class DomainWatch:
             name=stats.name,
             memory_mib=memory_mib,
             max_memory_mib=int(stats.mib("balloon.maximum") or memory_mib),
-            vcpus=plugged - dormant,
+            vcpus=plugged - len(gone | dormant),
             max_vcpus=stats.numbers.get("vcpu.maximum", plugged),
             weight=tuning.weight,
             counters=self._counters(stats, guest_figures_are_fresh=age_s is not None),
             state=_state(stats, control),
-            obstacles=self._obstacles(stats, tuning.weight, dormant),
+            obstacles=self._obstacles(stats, tuning.weight, gone, dormant),
             boot_id=f"{self.definition.domid} {self._reboots}",
             uptime_s=None if self._started_s is None else now_s - self._started_s,
             available_memory_mib=None if age_s is None else stats.mib("balloon.usable"),
@@ -86,11 +87,11 @@ class DomainWatch:
             self._waits_s, counters[Counter.CPU_WAIT] = waits_s, self._wait_s
         return counters
 
-    def _dormant_vcpus(self, stats: Stats) -> int:
+    def _dormant_vcpus(self, stats: Stats) -> set[int]:
         """Added vCPUs that stayed unused while the others worked: the guest left them offline."""
         times_s = stats.per_vcpu_s("time")
         if not times_s:
-            return 0
+            return set()
         if self._first_vcpus is None:
             self._first_vcpus = frozenset(times_s)
         self._first_vcpus &= times_s.keys()
@@ -102,18 +103,27 @@ class DomainWatch:
             for vcpu, time_s in times_s.items()
             if time_s <= HAS_RUN_S and vcpu >= self.definition.fixed_vcpus
         }
-        return sum(cpu_s - since > DORMANT_AFTER_CPU_S for since in self._plugged_at_cpu_s.values())
+        unused = self._plugged_at_cpu_s.items()
+        return {vcpu for vcpu, since_s in unused if cpu_s - since_s > DORMANT_AFTER_CPU_S}
 
-    def _obstacles(self, stats: Stats, weight: int | None, dormant: int) -> Obstacles:
-        only_fixed = stats.numbers.get("vcpu.current", 0) <= self.definition.fixed_vcpus
+    def _obstacles(
+        self, stats: Stats, weight: int | None, gone: set[int], dormant: set[int]
+    ) -> Obstacles:
+        vcpu_add = "it leaves added vCPUs offline" if dormant else None
+        only_fixed = stats.numbers.get("vcpu.current", 0) - len(gone) <= self.definition.fixed_vcpus
         return Obstacles(
             memory=self._memory_obstacle(stats),
             weight=None if weight else "libvirt has no weight control here",
-            vcpu_add="it leaves added vCPUs offline" if dormant else None,
+            vcpu_add="libvirt still lists a vCPU that has gone" if gone else vcpu_add,
             vcpu_remove="its boot vCPUs cannot be unplugged" if only_fixed else None,
-            vcpu_return=None if self._onlines_vcpus else "not yet seen to online an added vCPU",
+            vcpu_return=self._doubt_about_unplugging(),
             min_vcpus=max(1, self.definition.fixed_vcpus),
         )
+
+    def _doubt_about_unplugging(self) -> str | None:
+        if self.definition.is_emulated:  # QEMU 7.2 does, at the guest's next reset
+            return "without KVM, QEMU can crash after an unplug"
+        return None if self._onlines_vcpus else "not yet seen to online an added vCPU"
 
     def _memory_obstacle(self, stats: Stats) -> str | None:
         numbers = stats.numbers
@@ -124,6 +134,14 @@ class DomainWatch:
         if self.definition.memory_is_pinned:
             return "its memory is pinned on the host"
         return None if self._balloon_answers else "no sign of a balloon driver"
+
+
+def _vcpus_without_a_thread(stats: Stats) -> set[int]:
+    """After an unplug that timed out, the vCPU can go while libvirt lists it on, with zeros."""
+    waits_s, times_s = stats.per_vcpu_s("delay"), stats.per_vcpu_s("time")
+    if not any(waits_s.values()):  # this kernel does not count waiting
+        return set()
+    return {vcpu for vcpu, wait_s in waits_s.items() if not wait_s and not times_s.get(vcpu)}
 
 
 def _state(stats: Stats, control: str) -> VmState:
