@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import sys
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -40,8 +39,6 @@ class _Launcher:
         console = self._console = Console(make_screen, self._looks)
         self._stderr.setLevel(logging.CRITICAL)  # alerts carry the same news
         gc.freeze()  # a full collection of what the imports left would stall a key for 50 ms
-        # A key changes threads a dozen times, and waits this long for the agent's each time.
-        sys.setswitchinterval(0.0005)
         try:
             await console.run_async(mouse=False)
         finally:
