@@ -136,7 +136,8 @@ def _queue_factor(machine: Machine, busy: Floats, servers: Floats) -> Floats:
         factor: Floats = busy ** (servers - 1) * (1 - busy) / (1 - busy**servers)
         return factor
     lanes = servers ** (1 - machine.pooling)
-    return busy ** (np.sqrt(2 * (lanes + 1)) - 2) / lanes  # Sakasegawa's M/M/c
+    factor = busy ** (np.sqrt(2 * (lanes + 1)) - 2) / lanes  # Sakasegawa's M/M/c
+    return factor
 
 
 def _disk_latency_s(machine: Machine, logit: Floats) -> Floats:

@@ -56,8 +56,7 @@ def fine_tune(
 ) -> dict[str, float]:
     """The latest quarter of the changes is held out. Nothing is written unless it gains."""
     network = load_networks(start).reward
-    parts = [_examples(before, after, network) for before, after in pairwise(snapshots)]
-    parts = [part for part in parts if part is not None]
+    parts = [part for pair in pairwise(snapshots) if (part := _examples(*pair, network))]
     count = sum(len(part.inputs) for part in parts)
     if count < FEWEST_CHANGES or len(parts) < 4:
         raise InputError(

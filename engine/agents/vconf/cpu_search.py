@@ -145,7 +145,8 @@ class CpuSearch:
         costs: Floats = (
             self._valuer.move_cost * changes + TABOO_COST * self._valuer.importance * taboo
         )
-        return costs + tuning.idle_vcpu_cost * idle + tuning.odd_weight_cost * oddness
+        costs = costs + tuning.idle_vcpu_cost * idle + tuning.odd_weight_cost * oddness
+        return costs
 
     def _whole(self, vcpus: Floats, weight: Floats) -> Floats:
         return weight * vcpus if self._scale.per_vcpu else weight
@@ -169,4 +170,4 @@ def _bounds(members: Sequence[Member], resource: Resource, sizes: Floats) -> tup
 
 
 def _outside(values: Floats, bounds: Bounds) -> Floats:
-    return ((values < bounds[0]) | (values > bounds[1])) * 1.0
+    return ((values < bounds[0]) | (values > bounds[1])).astype(np.float64)

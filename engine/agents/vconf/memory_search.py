@@ -17,6 +17,7 @@ from engine.samples import Counter, Resource
 SMALLEST_UNIT_MIB = 32
 FEW_READS_PER_S = 2
 FULL_SHARE = 0.65
+SMALLEST_MOVE_MIB = 64
 MOST_UNITS = 2048
 GROWTHS = np.array([0.07, 0.15, 0.3, 0.5, 0.8, 1.3, 2.2])
 CUTS = np.array([0.3, 0.6, 1.0])  # of the most that the guard allows in a step
@@ -48,14 +49,15 @@ def candidate_sizes(member: Member, floor_mib: int, unit: int) -> Floats:
     cuts = np.concatenate(
         [CUTS * (size - allowed.low), size - np.maximum(LATER_CUTS * allowed.low, lowest)]
     )
-    growths = np.minimum(np.maximum(GROWTHS * size, 64), allowed.high - size)
+    growths = np.minimum(np.maximum(GROWTHS * size, SMALLEST_MOVE_MIB), allowed.high - size)
     growths *= _could_use_more(member)
     # With no disk counters, nothing shows that a late VM is not late for want of memory.
     cuts *= Counter.DISK_READS in member.guest.observation.rates or not member.guest.standing.late
     units = {*(-np.floor(cuts.clip(0) / unit)), *np.floor(growths / unit)}
     if taboo := member.knowledge.taboos.get(Resource.MEMORY):
         units.add(min(max(taboo.size - size, 0), allowed.high - size) // unit)
-    return size + unit * np.array([0, *sorted(each for each in units if abs(each) * unit >= 64)])
+    moves = sorted(each * unit for each in units if abs(each) * unit >= SMALLEST_MOVE_MIB)
+    return np.array([size + move for move in (0, *moves)], dtype=np.float64)
 
 
 def _could_use_more(member: Member) -> bool:
@@ -156,5 +158,6 @@ def _costs(valuer: Valuer, member: Member, sizes_mib: Floats, move_cost: float) 
     if taboo := known.taboos.get(Resource.MEMORY):
         danger = danger + TABOO_COST * np.clip((taboo.size - sizes_mib - 64) / 64, 0, 1)
     # Of two sizes that serve alike, the nearer one leaves more for later.
-    costs: Floats = move_cost * (steps + np.abs(sizes_mib / size_mib - 1) / 2)
-    return costs + member.importance * danger
+    effort = steps + np.abs(sizes_mib / size_mib - 1) / 2
+    costs: Floats = move_cost * effort + member.importance * danger
+    return costs

@@ -112,4 +112,4 @@ def _bank() -> tuple[Floats, Floats]:
     floor = np.exp(rng.uniform(np.log(2e-4), np.log(0.4), shape))
     flat = rng.random(shape) < FLAT_CHANCE
     floor[flat] = 1
-    return np.log(floor + (1 - floor) * (1 - cached**early) ** late), flat * 1.0
+    return np.log(floor + (1 - floor) * (1 - cached**early) ** late), flat.astype(np.float64)

@@ -12,7 +12,9 @@ from engine.agents.vconf.tuning import Tuning
 from engine.cpu_shares import Floats
 
 _SPACING, _BELOW, _ABOVE = 0.125, 20, 24
-LOG_IO_LEVELS = unsquash(_SPACING * np.arange(-_BELOW, _ABOVE + 1))  # ratios from 1/70 to 1100
+LOG_IO_LEVELS = unsquash(
+    _SPACING * np.arange(-_BELOW, _ABOVE + 1, dtype=np.float64)
+)  # ratios from 1/70 to 1100
 SWAP_DEFICITS = np.geomspace(0.02, 0.7, 32)  # how much more a swapping guest may need, by its size
 
 
