@@ -27,8 +27,7 @@ class Guest:
         return cls(name, max_memory_mib=None, vcpus=2, max_vcpus=None, reporter=False)
 
     def xl_config(self):
-        # Without maxcpus, Linux starts every possible vCPU and then stops the spare ones.
-        words = f"console=hvc0 {QUICK_BOOT} maxcpus={self.vcpus} {self.words}"
+        words = f"console=hvc0 {QUICK_BOOT} {self.words}"
         words += " reporter=1" * self.reporter
         keys = {
             "name": self.name,
