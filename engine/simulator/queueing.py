@@ -133,11 +133,11 @@ def _busy_share(work_s: Floats, patience_s: Floats, queue_s: Floats) -> Floats:
 def _queue_factor(machine: Machine, busy: Floats, servers: Floats) -> Floats:
     """Queueing relative to one server's, which is busy / (1 - busy) service times."""
     if machine.queue == "sharing":
-        factor: Floats = busy ** (servers - 1) * (1 - busy) / (1 - busy**servers)
-        return factor
+        shared: Floats = busy ** (servers - 1) * (1 - busy) / (1 - busy**servers)
+        return shared
     lanes = servers ** (1 - machine.pooling)
-    factor = busy ** (np.sqrt(2 * (lanes + 1)) - 2) / lanes  # Sakasegawa's M/M/c
-    return factor
+    queued: Floats = busy ** (np.sqrt(2 * (lanes + 1)) - 2) / lanes  # Sakasegawa's M/M/c
+    return queued
 
 
 def _disk_latency_s(machine: Machine, logit: Floats) -> Floats:

@@ -142,10 +142,8 @@ class CpuSearch:
         )
         oddness = np.abs(np.log2(weight / self._scale.default))
         taboo = _outside(vcpus, self._vcpu_taboo) + _outside(weight, self._weight_taboo)
-        costs: Floats = (
-            self._valuer.move_cost * changes + TABOO_COST * self._valuer.importance * taboo
-        )
-        costs = costs + tuning.idle_vcpu_cost * idle + tuning.odd_weight_cost * oddness
+        of_moving = self._valuer.move_cost * changes + TABOO_COST * self._valuer.importance * taboo
+        costs: Floats = of_moving + tuning.idle_vcpu_cost * idle + tuning.odd_weight_cost * oddness
         return costs
 
     def _whole(self, vcpus: Floats, weight: Floats) -> Floats:

@@ -21,7 +21,7 @@ def reason(
     size, taboo = guest.sample.size(resource) or 0, known.taboos.get(resource)
     if taboo and (value > size) == taboo.is_floor and size != taboo.size:
         return "undone: the last change made it slower"
-    busy = f"{reading.cpu_use / max(guest.sample.vcpus, 1):.0%}"
+    busy = reading.cpu_use / max(guest.sample.vcpus, 1)
     reads_per_s = guest.observation.rates.get(Counter.DISK_READS)
     if reads_per_s is None:
         reads = "judged by its response time"
@@ -34,7 +34,7 @@ def reason(
     if value < size:
         cause = {
             Resource.MEMORY: f"can spare memory ({reads})",
-            Resource.VCPUS: f"its vCPUs are only {busy} busy",
+            Resource.VCPUS: f"vCPUs only {busy:.0%} busy" if busy < 0.6 else "eases contention",
             Resource.WEIGHT: "can yield CPU time",
         }[resource]
         return f"{cause}; helps {needy}" if needy and needy != guest.name else cause
@@ -45,7 +45,7 @@ def reason(
         )
         cause += ", a workload seen before" if known.recognised else ""
     else:
-        cause = f"vCPUs {busy} busy" if resource is Resource.VCPUS else "competing for CPU time"
+        cause = f"vCPUs {busy:.0%} busy" if resource is Resource.VCPUS else "competing for CPU time"
     return f"{'late' if guest.standing.late else 'headroom'}: {cause}"
 
 
