@@ -1,6 +1,8 @@
 """A hypervisor booted in QEMU, reached over ssh on a loopback port."""
 
 import ctypes
+import os
+import re
 import shutil
 import signal
 import socket
@@ -96,6 +98,7 @@ class Machine:
             *("qemu-system-x86_64", "-accel", "tcg,thread=multi", "-smp", cpus, "-m", memory_mib),
             # `-cpu max` crashes dom0; these flags are what numpy and onnxruntime need.
             *("-cpu", "qemu64,+ssse3,+sse4.1,+sse4.2,+popcnt", "-nodefaults", "-display", "none"),
+            *("-name", "lab,debug-threads=on"),
             *("-serial", f"file:{self._serial_log}", *start, "-device", "virtio-rng-pci"),
             *("-netdev", f"user,id=n,restrict=on{network}", "-device", "virtio-net-pci,netdev=n"),
             *(word for each in drives for word in ("-drive", f"{each},format=raw,if=virtio")),
@@ -120,6 +123,12 @@ class Machine:
         )
         assert not (check and done.returncode), f"{command}: {done.stdout}{done.stderr}"
         return done.stdout
+
+    def favour_first_cpu(self):
+        """Where real cores are short, its other CPUs get what the first one leaves."""
+        for thread in Path(f"/proc/{self._qemu.pid}/task").iterdir():
+            if re.match(r"CPU [1-9]", (thread / "comm").read_text()):
+                os.setpriority(os.PRIO_PROCESS, int(thread.name), 4)
 
     def reset(self):
         """Reboot with no warning to any program, as after a power cut."""

@@ -98,4 +98,7 @@ def serving_lab():
                     for guest, letter in zip(GUESTS, "cde", strict=True)
                 )
             )
+            # Dom0 carries every packet and block. If it starves, one `xl` command takes 10 s.
+            xen.sh("xl vcpu-pin 0 all 0; for id in 1 2 3; do xl vcpu-pin $id all 1-3; done")
+            xen.machine.favour_first_cpu()
             yield ServingLab(xen, ports, int(xen.sh("xl info free_memory")))

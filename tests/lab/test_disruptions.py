@@ -13,7 +13,7 @@ pytestmark = pytest.mark.lab
 PROFILE = """interval = "15s"
 sample_interval = "5s"
 [host]
-boot_grace = "60s"
+boot_grace = "45s"
 timeout = "120s"
 """
 GUESTS = [Guest(name, memory_mib=896) for name in ("by-hand", "mute", "victim")]
@@ -54,7 +54,7 @@ def stall_a_shrink(lab, console, size_mib):
 
 def test_a_change_by_hand_is_pinned(lab, console):
     lab.sh("xl mem-set by-hand 800m")
-    console.expect(r"by-hand memory \d+ -> 800.*outside vconf")
+    console.expect(r"by-hand memory \d+ -> 800 MiB: changed outside")
 
 
 def test_a_guest_whose_reporter_stops_grows_back(lab, console):
