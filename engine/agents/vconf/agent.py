@@ -10,7 +10,7 @@ from engine.agents.interface import Agent, Decision, Situation
 from engine.agents.memory_market import affordable_sizes
 from engine.agents.vconf.cpu_search import AT_RISK
 from engine.agents.vconf.knowledge import Knowledge
-from engine.agents.vconf.memory_search import candidate_sizes, pack, unit_mib
+from engine.agents.vconf.memory_search import candidate_sizes, pack, protected_from_cuts, unit_mib
 from engine.agents.vconf.networks import Networks, load_networks
 from engine.agents.vconf.pool_plan import PoolPlan, pool_signals
 from engine.agents.vconf.reading import read
@@ -95,6 +95,7 @@ class VconfAgent(Agent):
         for member in members:
             pools[member.guest.sample.cpu_pool].append(member)
         plans = []
+        protected = protected_from_cuts(members)
         learned.best_io_latency_s *= LATENCY_FADE
         for pool in pools.values():
             evidence = np.array([member.knowledge.think_evidence for member in pool])
@@ -102,11 +103,10 @@ class VconfAgent(Agent):
                 learned.best_io_latency_s, evidence
             )
             learned.best_io_latency_s = signals.best_io_latency_s.item()
+            floors = [self._profile.settings_for(each.guest.name).min_memory_mib for each in pool]
             sizes = [
-                candidate_sizes(
-                    each, self._profile.settings_for(each.guest.name).min_memory_mib, unit
-                )
-                for each in pool
+                candidate_sizes(each, floor_mib, unit, each.guest.name not in protected)
+                for each, floor_mib in zip(pool, floors, strict=True)
             ]
             plans.append(PoolPlan(self._networks, signals, pool, sizes, observation, self._tuning))
         return plans

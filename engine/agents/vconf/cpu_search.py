@@ -14,6 +14,8 @@ WEIGHT_FACTORS = np.array([1, 0.5, 2, 5])
 LIGHTEST, HEAVIEST = 0.25, 8  # times the default weight
 ROUNDS = 4
 AT_RISK = 0.15
+RECOVERY_STEPS = 3
+FULL_SHARE = 0.9
 CONTENDED_SHARE = 0.65  # of the CPUs
 ROWS_FOR_EXACT_TRIALS = 900
 TABOO_COST = 2.0
@@ -39,13 +41,21 @@ class CpuSearch:
             [each.guest.sample.weight or scale.default for each in members], float
         )
         # What holds a late VM back also hides its demand: it yields only to a higher priority.
-        late = valuer.outlook.lateness > 0
+        recovering = np.array([each.knowledge.on_time_steps < RECOVERY_STEPS for each in members])
+        late = (valuer.outlook.lateness > 0) | recovering
         kept = late & (valuer.importance >= valuer.importance[late].max(initial=0))
         (low, high), self._vcpu_taboo = _bounds(members, Resource.VCPUS, self.start_vcpus)
-        needed = np.ceil(signals.cpu_use * np.exp(np.minimum(valuer.outlook.below_peak, 0.4)))
+        # Only a full host justifies leaving a VM's vCPUs nearly saturated.
+        busiest = 1.0 if signals.hold.host_busy > FULL_SHARE else CONTENDED_SHARE
+        surge = np.exp(np.minimum(valuer.outlook.below_peak, 0.4))
+        needed = np.ceil(signals.cpu_use * np.maximum(surge, 1 / busiest))
         needed = np.where(kept, np.ceil(1.1 * np.maximum(needed, signals.appetite)) + 1, needed)
         needed = np.where(valuer.importance < valuer.importance.max(), 0, needed)
-        self._vcpu_range = (np.maximum(low, np.minimum(needed, self.start_vcpus)), high)
+        usable = np.ceil(3 * signals.appetite * np.exp(valuer.outlook.below_peak.clip(0, 1))) + 1
+        self._vcpu_range = (
+            np.clip(needed, low, self.start_vcpus),
+            np.clip(usable, self.start_vcpus, high),
+        )
         (low, high), self._weight_taboo = _bounds(members, Resource.WEIGHT, self.start_weight)
         # Weights matter only among VMs that compete. Otherwise they may just return to normal.
         waiting = np.nan_to_num(signals.cpu_wait) > 0.15 * signals.cpu_use

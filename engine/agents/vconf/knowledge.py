@@ -54,6 +54,7 @@ class Knowledge:
     fatigue: float = 0.0  # recent changes, each fading
     steps: int = 0
     late_steps: int = 0
+    on_time_steps: int = 1000
     absent_steps: int = 0
     last: Interval | None = None
     taboos: dict[Resource, Taboo] = field(default_factory=dict)
@@ -74,6 +75,7 @@ class Knowledge:
         )
         self.steps += 1
         self.late_steps = self.late_steps + 1 if guest.standing.late else 0
+        self.on_time_steps = 0 if guest.standing.late else self.on_time_steps + 1
         self.peak_log_use = max(self.peak_log_use - tuning.peak_fade, now.log_use)
         used_mib = guest.sample.used_memory_mib or 0.0
         self.peak_used_mib = max(self.peak_used_mib * math.exp(-tuning.peak_fade), used_mib)

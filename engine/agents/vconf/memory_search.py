@@ -16,6 +16,7 @@ from engine.samples import Counter, Resource
 
 SMALLEST_UNIT_MIB = 32
 FEW_READS_PER_S = 2
+MANY_READS = 0.5  # for each request
 FULL_SHARE = 0.65
 SMALLEST_MOVE_MIB = 64
 MOST_UNITS = 2048
@@ -40,7 +41,7 @@ def unit_mib(members: Sequence[Member]) -> int:
     return SMALLEST_UNIT_MIB * math.ceil(max(pool_mib, 1) / SMALLEST_UNIT_MIB / MOST_UNITS)
 
 
-def candidate_sizes(member: Member, floor_mib: int, unit: int) -> Floats:
+def candidate_sizes(member: Member, floor_mib: int, unit: int, may_give: bool) -> Floats:
     """Cuts reach past this step's limit, since a cliff may need more than one step can free."""
     sample, allowed = member.guest.sample, member.guest.ranges[Resource.MEMORY]
     size = sample.memory_mib
@@ -51,13 +52,33 @@ def candidate_sizes(member: Member, floor_mib: int, unit: int) -> Floats:
     )
     growths = np.minimum(np.maximum(GROWTHS * size, SMALLEST_MOVE_MIB), allowed.high - size)
     growths *= _could_use_more(member)
-    # With no disk counters, nothing shows that a late VM is not late for want of memory.
-    cuts *= Counter.DISK_READS in member.guest.observation.rates or not member.guest.standing.late
+    cuts *= may_give
     units = {*(-np.floor(cuts.clip(0) / unit)), *np.floor(growths / unit)}
     if taboo := member.knowledge.taboos.get(Resource.MEMORY):
         units.add(min(max(taboo.size - size, 0), allowed.high - size) // unit)
     moves = sorted(each * unit for each in units if abs(each) * unit >= SMALLEST_MOVE_MIB)
     return np.array([size + move for move in (0, *moves)], dtype=np.float64)
+
+
+def protected_from_cuts(members: Sequence[Member]) -> set[str]:
+    """Late VMs that memory may yet cure. They give only to a late VM of higher priority.
+
+    Far past its SLA a VM seems to have nothing left to lose, and a cache that is still warming looks
+    like memory that does not help. Taking from the busiest reader only deepens everyone's queue.
+    """
+    late = [member for member in members if member.guest.standing.late]
+    top = max((member.importance for member in late), default=0)
+    reads = [member.guest.observation.rates.get(Counter.DISK_READS, 0.0) for member in members]
+    protected = set()
+    for member in (each for each in late if each.importance == top):
+        reads_per_s = member.guest.observation.rates.get(Counter.DISK_READS)
+        cache_mib = member.knowledge.cache_mib
+        warming = cache_mib[-1] < 0.9 * cache_mib[0]
+        if reads_per_s is None or (
+            member.reading.reads > MANY_READS and (warming or reads_per_s == max(reads))
+        ):
+            protected.add(member.guest.name)
+    return protected
 
 
 def _could_use_more(member: Member) -> bool:

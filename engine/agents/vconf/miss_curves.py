@@ -43,7 +43,8 @@ class Workload:
     points: list[Point] = field(default_factory=list)  # the latest last
     steps: int = 0
 
-    def belief(self) -> Belief:
+    def belief(self, hope: float = 0.0) -> Belief:
+        """`hope` is the log of the odds in favour of curves on which more cache halves the reads."""
         shapes = _log_miss(np.array([point.log_cache for point in self.points]))
         log_reads = np.array([point.log_reads for point in self.points])[:, None, None]
         ages = np.array([point.age for point in self.points])[:, None, None]
@@ -54,6 +55,7 @@ class Workload:
         flat = _bank()[1]
         implausible = np.where(flat, (level + 1.5) / 2.5, (level - 2.3) / 1.4) ** 2 / 2
         log_weights = -misfit.sum(axis=0) - implausible - 0.58 * flat
+        log_weights += hope * (shapes[-1] - _bank()[0][-1] > np.log(2))
         weights = np.exp(log_weights - log_weights.max())
         return Belief(weights / weights.sum(), level)
 

@@ -33,7 +33,8 @@ def io_chances(
         present = _histogram(reading, log_reads, np.full(left.shape[1], 1 / left.shape[1]))
         return present, np.zeros_like(present)
     workload, *others = knowledge.workloads
-    belief = workload.belief()
+    # An SLA is set to be met: the longer a reading VM stays late, the likelier that memory helps.
+    belief = workload.belief(tuning.hope * min(knowledge.late_steps, 6))
     room_mib = sizes_mib - knowledge.used_mib(guest)
     log_warm = knowledge.log_cache(room_mib)[:, None].repeat(3, axis=1)
     log_next = knowledge.log_cache(knowledge.warmed_mib(room_mib, span_s))

@@ -21,6 +21,7 @@ class Tuning:
     thin_memory_cost: float = 0.06  # of a guest with no memory to spare
     optimism: float = 0.65  # share of a bad surprise that undoing it would save, while one is late
     calm_optimism: float = 0.4  # the same, while all are on time
+    hope: float = 1.0  # log odds that memory helps, for each step that a VM has been late
     growth_chance: float = 0.04  # that a working set soon doubles
     return_chance: float = 0.08  # that a remembered workload soon returns
     impatience: float = 0.45  # weight of the next interval, when a new cache is still cold
