@@ -24,6 +24,8 @@ from engine.shipped import shipped_folder
 
 FORGET_AFTER_STEPS = 20_000
 TOO_SMALL_AFTER_STEPS = 5
+PRIORITY_STEP = 10  # an SLA outweighs this many of the next lower priority
+MOST_IMPORTANCE = 1000
 LATENCY_FADE = 1.01
 
 
@@ -76,7 +78,8 @@ class VconfAgent(Agent):
             if known.absent_steps > FORGET_AFTER_STEPS:
                 del vms[name]
         guests = [each for each in situation.guests if Counter.CPU in each.observation.rates]
-        lowest = min((guest.standing.priority for guest in guests), default=1.0)
+        levels = sorted({guest.standing.priority for guest in guests})
+        per_level = min(PRIORITY_STEP, MOST_IMPORTANCE ** (1 / max(len(levels) - 1, 1)))
         members = []
         for guest in guests:
             known = vms.setdefault(guest.name, Knowledge(max(guest.sample.memory_mib, 128)))
@@ -85,7 +88,7 @@ class VconfAgent(Agent):
             known.absent_steps = 0
             reading = read(guest)
             known.learn(guest, reading, situation.observation.span_s, self._tuning)
-            importance = min((guest.standing.priority / lowest) ** 2, 1000)
+            importance = per_level ** levels.index(guest.standing.priority)
             members.append(Member(guest, reading, known, importance))
         return members
 

@@ -43,14 +43,15 @@ class CpuSearch:
         # What holds a late VM back also hides its demand: it yields only to a higher priority.
         recovering = np.array([each.knowledge.on_time_steps < RECOVERY_STEPS for each in members])
         late = (valuer.outlook.lateness > 0) | recovering
-        kept = late & (valuer.importance >= valuer.importance[late].max(initial=0))
+        outranked = valuer.importance < valuer.importance[late].max(initial=0)
+        kept = late & ~outranked
         (low, high), self._vcpu_taboo = _bounds(members, Resource.VCPUS, self.start_vcpus)
         # Only a full host justifies leaving a VM's vCPUs nearly saturated.
         busiest = 1.0 if signals.hold.host_busy > FULL_SHARE else CONTENDED_SHARE
         surge = np.exp(np.minimum(valuer.outlook.below_peak, 0.4))
         needed = np.ceil(signals.cpu_use * np.maximum(surge, 1 / busiest))
         needed = np.where(kept, np.ceil(1.1 * np.maximum(needed, signals.appetite)) + 1, needed)
-        needed = np.where(valuer.importance < valuer.importance.max(), 0, needed)
+        needed = np.where(outranked, 0, needed)
         usable = np.ceil(3 * signals.appetite * np.exp(valuer.outlook.below_peak.clip(0, 1))) + 1
         self._vcpu_range = (
             np.clip(needed, low, self.start_vcpus),
@@ -61,7 +62,7 @@ class CpuSearch:
         waiting = np.nan_to_num(signals.cpu_wait) > 0.15 * signals.cpu_use
         contended = (signals.hold.host_busy > CONTENDED_SHARE) | waiting.any()
         pressed = signals.appetite > 0.5 * np.minimum(self.start_vcpus, signals.hold.share)
-        may_rise = contended & (pressed | (signals.probed > 0))
+        may_rise = contended & (pressed | (signals.probed > 0)) & ~outranked
         high = np.where(may_rise, high, np.clip(scale.default, self.start_weight, high))
         low = np.where(contended, low, np.clip(scale.default, low, self.start_weight))
         low = np.where(kept, self.start_weight, low)
@@ -142,7 +143,20 @@ class CpuSearch:
         steps = np.round(np.log2(need / np.median(need, axis=1, keepdims=True)))
         weight = np.clip(self._scale.default * 2**steps, *self._weight_range).round()
         unweighted = np.broadcast_to(self.start_weight, vcpus.shape)
-        return np.concatenate([vcpus, vcpus]), np.concatenate([unweighted, weight])
+        plans = [(vcpus, unweighted), (vcpus, weight)]
+        importance, (lightest, heaviest) = self._valuer.importance, self._weight_range
+        for level in np.unique(importance)[1:][-3:]:
+            # Everything for this priority and those above it.
+            served = importance >= level
+            ranked = np.where(
+                served,
+                np.maximum(heaviest * (importance / importance.max()) ** 0.5 // 1, lightest),
+                lightest,
+            )
+            least = np.where(served, vcpus, self._vcpu_range[0])
+            plans += [(each, np.broadcast_to(ranked, vcpus.shape)) for each in (vcpus, least)]
+        all_vcpus, all_weights = zip(*plans, strict=True)
+        return np.concatenate(all_vcpus), np.concatenate(all_weights)
 
     def _costs(self, vcpus: Floats, weight: Floats) -> Floats:
         tuning, signals = self._valuer.tuning, self._valuer.signals
@@ -152,7 +166,7 @@ class CpuSearch:
         )
         oddness = np.abs(np.log2(weight / self._scale.default))
         taboo = _outside(vcpus, self._vcpu_taboo) + _outside(weight, self._weight_taboo)
-        of_moving = self._valuer.move_cost * changes + TABOO_COST * self._valuer.importance * taboo
+        of_moving = self._valuer.move_cost * changes + TABOO_COST * taboo
         costs: Floats = of_moving + tuning.idle_vcpu_cost * idle + tuning.odd_weight_cost * oddness
         return costs
 

@@ -63,8 +63,8 @@ def candidate_sizes(member: Member, floor_mib: int, unit: int, may_give: bool) -
 def protected_from_cuts(members: Sequence[Member]) -> set[str]:
     """Late VMs that memory may yet cure. They give only to a late VM of higher priority.
 
-    Far past its SLA a VM seems to have nothing left to lose, and a cache that is still warming looks
-    like memory that does not help. Taking from the busiest reader only deepens everyone's queue.
+    Far past its SLA a VM seems to have nothing left to lose, and a cache that is still warming
+    looks like memory that does not help. Cutting the busiest reader deepens everyone's queue.
     """
     late = [member for member in members if member.guest.standing.late]
     top = max((member.importance for member in late), default=0)
@@ -180,5 +180,5 @@ def _costs(valuer: Valuer, member: Member, sizes_mib: Floats, move_cost: float) 
         danger = danger + TABOO_COST * np.clip((taboo.size - sizes_mib - 64) / 64, 0, 1)
     # Of two sizes that serve alike, the nearer one leaves more for later.
     effort = steps + np.abs(sizes_mib / size_mib - 1) / 2
-    costs: Floats = move_cost * effort + member.importance * danger
+    costs: Floats = move_cost * effort + danger
     return costs

@@ -44,7 +44,7 @@ class Workload:
     steps: int = 0
 
     def belief(self, hope: float = 0.0) -> Belief:
-        """`hope` is the log of the odds in favour of curves on which more cache halves the reads."""
+        """`hope` is the log odds in favour of curves on which more cache halves the reads."""
         shapes = _log_miss(np.array([point.log_cache for point in self.points]))
         log_reads = np.array([point.log_reads for point in self.points])[:, None, None]
         ages = np.array([point.age for point in self.points])[:, None, None]

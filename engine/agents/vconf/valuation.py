@@ -18,6 +18,7 @@ from engine.changes import Effect
 from engine.cpu_shares import Floats
 
 UNMEASURED_NOISE = 0.25
+TOLERABLE_RISK = 0.12
 STRAINED_STEPS = 8
 FEW_VMS = 6  # beyond this, one VM's throughput is not left to count for ever less
 
@@ -57,11 +58,12 @@ class Valuer:
         fatigue = np.array([member.knowledge.fatigue for member in members])
         # When nothing has helped for a while, only a clear gain is worth another change.
         strained = max(member.knowledge.late_steps for member in members) > STRAINED_STEPS
-        one_move = tuning.move_cost * (tuning.strain_factor if strained else 1)
-        self.move_cost = one_move * (1 + tuning.fatigue_cost * fatigue**2) * self.importance.max()
+        strain = tuning.strain_factor * self.importance.max() ** 0.6 if strained else 1
+        self.move_cost = tuning.move_cost * strain * (1 + tuning.fatigue_cost * fatigue**2)
         # A guessed SLA must not win against a real one that is being missed.
-        self._worth = self.importance * np.where(signals.probed, 1, tuning.guess_stake)
-        self._stake = self.importance * np.where(guessed, tuning.guess_stake, 1)
+        priority = np.array([member.guest.standing.priority for member in members])
+        self._worth = priority / priority.mean() * np.where(signals.probed, 1, tuning.guess_stake)
+        self._stake = np.where(guessed, tuning.guess_stake, 1)
 
     def __call__(self, move: Move) -> Appraisal:
         tuning, moved = self.tuning, move_columns(self.signals, move)
@@ -78,6 +80,8 @@ class Valuer:
         # The chance that all are on time is a product, so risks add up as -log(1 - risk).
         hazard = -np.log1p(-0.97 * risk)
         cost = risk + tuning.solidarity * (hazard - risk) + tuning.lateness_cost * lateness
+        # Priority decides who is served when it matters, and does not magnify every small risk.
+        cost += (self.importance - 1) * np.maximum(risk - TOLERABLE_RISK, 0)
         value = self._worth * gain - self._stake * cost
         return Appraisal(value, risk, forecast)
 
