@@ -50,12 +50,14 @@ class Console:
         self.press(str(value))
         return self.expect(f"-> {value}")
 
-    def resize(self, name, key, value):
+    def resize(self, name, key, value, confirm_if_asked=False):
         self.type_size(name, key, value)
         earlier = len(writes(self._lab))
         self.press("Enter")
 
         def requested():
+            if confirm_if_asked and re.search("─ y .*cancel", self.screen()):
+                self.press("y")
             new = writes(self._lab)[earlier:]
             return any(command.removesuffix("m").endswith(f" {value}") for command in new)
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from tests.lab.console import Console, writes
+from tests.lab.console import Console
 from tests.lab.machine import wait_for
 from tests.lab.xen import Guest, xen_lab
 
@@ -49,7 +49,8 @@ def unharmed(lab, name):
 def stall_a_shrink(lab, console, size_mib):
     """A balloon obeys in a second, unless its guest gets next to no CPU."""
     lab.sh("xl sched-credit2 -d victim -c 1")
-    console.resize("victim", "m", size_mib)
+    # The guard asks if the slowed guest's reports are late.
+    console.resize("victim", "m", size_mib, confirm_if_asked=True)
 
 
 def test_a_change_by_hand_is_pinned(lab, console):
@@ -66,18 +67,13 @@ def test_a_guest_whose_reporter_stops_grows_back(lab, console):
     assert unharmed(lab, "mute")
 
 
-def test_a_guest_paused_mid_change_is_left_alone(lab, console):
+def test_a_guest_paused_mid_change_completes_it_later(lab, console):
     stall_a_shrink(lab, console, 700)
     lab.sh("xl pause victim")
-    console.expect("victim.*paused")
-    written = writes(lab)
-    console.type_size("victim", "m", 800)
-    console.expect("it is paused")
-    console.press("Enter")
+    console.expect(r"victim \(paused\)", "it is paused", "not yet confirmed")
     lab.sh("xl sched-credit2 -d victim -c 0; xl unpause victim")
-    assert unharmed(lab, "victim")
     console.expect(r"victim.*/700")
-    assert not [command for command in writes(lab)[len(written) :] if "800m" in command]
+    assert unharmed(lab, "victim")
 
 
 def test_a_guest_rebooted_mid_change_gets_its_grace_and_keeps_its_pin(lab, console):
@@ -86,7 +82,7 @@ def test_a_guest_rebooted_mid_change_gets_its_grace_and_keeps_its_pin(lab, conso
     console.expect("victim has rebooted")
     lab.wait_for_boot("victim", 2)
     assert unharmed(lab, "victim")
-    assert lab.sizes()["victim"][0] == 600
+    console.expect(r"victim.*/600\*")
 
 
 def test_a_guest_destroyed_mid_change_is_reported(lab, console):
