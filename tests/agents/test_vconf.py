@@ -13,7 +13,7 @@ from engine.errors import InputError
 from engine.evaluation.comparison import run_trial, summarise
 from engine.evaluation.episode import run_episode
 from engine.profile import Profile, load_profile
-from engine.samples import Resource
+from engine.samples import Resource, VmSample
 from engine.shipped import shipped_folder
 
 WEB = {"rate": 100, "cpu_ms": 8, "vcpus": 2, "memory_mib": 2048}
@@ -84,6 +84,16 @@ def test_a_host_that_is_too_small_serves_by_priority_and_says_so():
     assert episode.late[10:] == [[False, True]] * 20
     assert all(episode.said_too_small[10:])
     assert sum(episode.changes[10:]) <= 2
+
+
+def test_a_vm_at_its_cap_gets_no_more_vcpus(monkeypatch):
+    def capped(*fields, **named):
+        return VmSample(*fields, **named, cap_cpus=0.5)
+
+    monkeypatch.setattr("engine.simulator.host.VmSample", capped)
+    episode, agent = run({"web": WEB | {"rate": 200, "vcpus": 1}}, {"web": {"sla_ms": 40}}, 3)
+    assert all(map(all, episode.late))
+    assert not [each for each in agent.proposals if each.resource is Resource.VCPUS]
 
 
 def test_vms_may_come_and_go():

@@ -53,6 +53,7 @@ class CpuSearch:
         needed = np.where(kept, np.ceil(1.1 * np.maximum(needed, signals.appetite)) + 1, needed)
         needed = np.where(outranked, 0, needed)
         usable = np.ceil(3 * signals.appetite * np.exp(valuer.outlook.below_peak.clip(0, 1))) + 1
+        usable = np.minimum(usable, np.ceil(signals.cpu_limit))
         self._vcpu_range = (
             np.clip(needed, low, self.start_vcpus),
             np.clip(usable, self.start_vcpus, high),
