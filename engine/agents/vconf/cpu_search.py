@@ -1,22 +1,18 @@
 """The best vCPUs and weights for the VMs of one pool, chosen together."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from engine.agents.vconf.cpu_fences import vcpu_fence, weight_fence
 from engine.agents.vconf.signals import Move, total
-from engine.agents.vconf.valuation import Appraisal, Member, Valuer
+from engine.agents.vconf.valuation import Appraisal, Valuer
 from engine.cpu_shares import Floats
-from engine.samples import Resource, WeightScale
+from engine.samples import WeightScale
 
 WEIGHT_FACTORS = np.array([1, 0.5, 2, 5])
-LIGHTEST, HEAVIEST = 0.25, 8  # times the default weight
 ROUNDS = 4
 AT_RISK = 0.15
-RECOVERY_STEPS = 3
-FULL_SHARE = 0.9
-CONTENDED_SHARE = 0.65  # of the CPUs
 ROWS_FOR_EXACT_TRIALS = 900
 TABOO_COST = 2.0
 
@@ -34,43 +30,9 @@ class CpuSearch:
     def __init__(self, valuer: Valuer, scale: WeightScale, log_io: Floats) -> None:
         """`log_io` is how each VM's I/O is expected to change meanwhile."""
         self._valuer, self._scale, self._log_io = valuer, scale, log_io
-        members, signals = valuer.members, valuer.signals
-        self._log_host_io = np.log(total(signals.host_io_share * np.exp(log_io)))
-        self.start_vcpus = valuer.signals.vcpus
-        self.start_weight = np.array(
-            [each.guest.sample.weight or scale.default for each in members], float
-        )
-        # What holds a late VM back also hides its demand: it yields only to a higher priority.
-        recovering = np.array([each.knowledge.on_time_steps < RECOVERY_STEPS for each in members])
-        late = (valuer.outlook.lateness > 0) | recovering
-        outranked = valuer.importance < valuer.importance[late].max(initial=0)
-        kept = late & ~outranked
-        (low, high), self._vcpu_taboo = _bounds(members, Resource.VCPUS, self.start_vcpus)
-        # Only a full host justifies leaving a VM's vCPUs nearly saturated.
-        busiest = 1.0 if signals.hold.host_busy > FULL_SHARE else CONTENDED_SHARE
-        surge = np.exp(np.minimum(valuer.outlook.below_peak, 0.4))
-        needed = np.ceil(signals.cpu_use * np.maximum(surge, 1 / busiest))
-        needed = np.where(kept, np.ceil(1.1 * np.maximum(needed, signals.appetite)) + 1, needed)
-        needed = np.where(outranked, 0, needed)
-        usable = np.ceil(3 * signals.appetite * np.exp(valuer.outlook.below_peak.clip(0, 1))) + 1
-        usable = np.minimum(usable, np.ceil(signals.cpu_limit))
-        self._vcpu_range = (
-            np.clip(needed, low, self.start_vcpus),
-            np.clip(usable, self.start_vcpus, high),
-        )
-        (low, high), self._weight_taboo = _bounds(members, Resource.WEIGHT, self.start_weight)
-        # Weights matter only among VMs that compete. Otherwise they may just return to normal.
-        waiting = np.nan_to_num(signals.cpu_wait) > 0.15 * signals.cpu_use
-        contended = (signals.hold.host_busy > CONTENDED_SHARE) | waiting.any()
-        pressed = signals.appetite > 0.5 * np.minimum(self.start_vcpus, signals.hold.share)
-        may_rise = contended & (pressed | (signals.probed > 0)) & ~outranked
-        high = np.where(may_rise, high, np.clip(scale.default, self.start_weight, high))
-        low = np.where(contended, low, np.clip(scale.default, low, self.start_weight))
-        low = np.where(kept, self.start_weight, low)
-        self._weight_range = (
-            np.maximum(low, np.minimum(np.ceil(LIGHTEST * scale.default), self.start_weight)),
-            np.minimum(high, np.maximum(HEAVIEST * scale.default, self.start_weight)),
-        )
+        self._log_host_io = np.log(total(valuer.signals.host_io_share * np.exp(log_io)))
+        self._vcpus, self._weight = vcpu_fence(valuer), weight_fence(valuer, scale)
+        self.start_vcpus, self.start_weight = self._vcpus.start, self._weight.start
 
     def move(self, vcpus: Floats, weight: Floats) -> Move:
         move = self._valuer.signals.together(vcpus, self._whole(vcpus, weight))
@@ -100,8 +62,8 @@ class CpuSearch:
         """The first option is to stay."""
         steps = np.stack([vcpus, vcpus - 1, vcpus + 1, vcpus + 2, np.maximum(2 * vcpus, vcpus + 3)])
         steps = np.concatenate([steps, np.minimum(np.ceil(0.6 * vcpus), vcpus - 2)[None]])
-        new_vcpus = np.clip(steps, *self._vcpu_range).repeat(len(WEIGHT_FACTORS), axis=0)
-        new_weight = np.clip(np.round(WEIGHT_FACTORS[:, None] * weight), *self._weight_range)
+        new_vcpus = np.clip(steps, *self._vcpus.bounds).repeat(len(WEIGHT_FACTORS), axis=0)
+        new_weight = np.clip(np.round(WEIGHT_FACTORS[:, None] * weight), *self._weight.bounds)
         new_weight = np.tile(new_weight, (len(steps), 1))
         base = (vcpus, self._whole(vcpus, weight))
         move = self._valuer.signals.alone(base, new_vcpus, self._whole(new_vcpus, new_weight))
@@ -139,13 +101,13 @@ class CpuSearch:
     def _fresh_plans(self) -> tuple[Floats, Floats]:
         """Sizes in proportion to appetite: single moves cannot always get there from here."""
         appetite = self._valuer.signals.appetite
-        vcpus = np.clip(np.ceil(appetite / np.array([[0.9], [0.75], [0.55]])), *self._vcpu_range)
+        vcpus = np.clip(np.ceil(appetite / np.array([[0.9], [0.75], [0.55]])), *self._vcpus.bounds)
         need = appetite / (vcpus if self._scale.per_vcpu else np.ones_like(vcpus))
         steps = np.round(np.log2(need / np.median(need, axis=1, keepdims=True)))
-        weight = np.clip(self._scale.default * 2**steps, *self._weight_range).round()
+        weight = np.clip(self._scale.default * 2**steps, *self._weight.bounds).round()
         unweighted = np.broadcast_to(self.start_weight, vcpus.shape)
         plans = [(vcpus, unweighted), (vcpus, weight)]
-        importance, (lightest, heaviest) = self._valuer.importance, self._weight_range
+        importance, (lightest, heaviest) = self._valuer.importance, self._weight.bounds
         for level in np.unique(importance)[1:][-3:]:
             # Everything for this priority and those above it.
             served = importance >= level
@@ -154,7 +116,7 @@ class CpuSearch:
                 np.maximum(heaviest * (importance / importance.max()) ** 0.5 // 1, lightest),
                 lightest,
             )
-            least = np.where(served, vcpus, self._vcpu_range[0])
+            least = np.where(served, vcpus, self._vcpus.bounds[0])
             plans += [(each, np.broadcast_to(ranked, vcpus.shape)) for each in (vcpus, least)]
         all_vcpus, all_weights = zip(*plans, strict=True)
         return np.concatenate(all_vcpus), np.concatenate(all_weights)
@@ -166,31 +128,10 @@ class CpuSearch:
             signals.hold.overcommit, 2
         )
         oddness = np.abs(np.log2(weight / self._scale.default))
-        taboo = _outside(vcpus, self._vcpu_taboo) + _outside(weight, self._weight_taboo)
+        taboo = self._vcpus.taboo(vcpus) + self._weight.taboo(weight)
         of_moving = self._valuer.move_cost * changes + TABOO_COST * taboo
         costs: Floats = of_moving + tuning.idle_vcpu_cost * idle + tuning.odd_weight_cost * oddness
         return costs
 
     def _whole(self, vcpus: Floats, weight: Floats) -> Floats:
         return weight * vcpus if self._scale.per_vcpu else weight
-
-
-Bounds = tuple[Floats, Floats]
-
-
-def _bounds(members: Sequence[Member], resource: Resource, sizes: Floats) -> tuple[Bounds, Bounds]:
-    """What the guard allows, and what is not taboo."""
-    rows = []
-    for member, size in zip(members, sizes, strict=True):
-        allowed, taboo = member.guest.ranges[resource], member.knowledge.taboos.get(resource)
-        low, high = (
-            (allowed.low, allowed.high) if member.guest.sample.size(resource) else (size, size)
-        )
-        floor = taboo.size if taboo and taboo.is_floor else 0
-        rows.append((low, high, floor, taboo.size if taboo and not taboo.is_floor else np.inf))
-    low, high, floor, ceiling = np.array(rows, float).T
-    return (low, high), (floor, ceiling)
-
-
-def _outside(values: Floats, bounds: Bounds) -> Floats:
-    return ((values < bounds[0]) | (values > bounds[1])).astype(np.float64)

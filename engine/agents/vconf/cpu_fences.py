@@ -1,0 +1,80 @@
+"""Where the search for vCPUs and weights may go. Left free, it exploits the networks' errors."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.agents.vconf.valuation import Valuer
+from engine.cpu_shares import Floats
+from engine.samples import Resource, WeightScale
+
+LIGHTEST, HEAVIEST = 0.25, 8  # times the default weight
+RECOVERY_STEPS = 3
+FULL_SHARE = 0.9  # of the CPUs
+CONTENDED_SHARE = 0.65
+
+Bounds = tuple[Floats, Floats]
+
+
+@dataclass(frozen=True, slots=True)
+class Fence:
+    """For one resource, by VM."""
+
+    start: Floats
+    bounds: Bounds
+    untabooed: Bounds
+
+    def taboo(self, sizes: Floats) -> Floats:
+        return ((sizes < self.untabooed[0]) | (sizes > self.untabooed[1])).astype(np.float64)
+
+
+def vcpu_fence(valuer: Valuer) -> Fence:
+    signals, below_peak = valuer.signals, valuer.outlook.below_peak
+    start, (kept, outranked) = signals.vcpus, _kept_and_outranked(valuer)
+    (low, high), untabooed = _bounds(valuer, Resource.VCPUS, start)
+    # Only a full host justifies leaving a VM's vCPUs nearly saturated.
+    busiest = 1.0 if signals.hold.host_busy > FULL_SHARE else CONTENDED_SHARE
+    surge = np.exp(np.minimum(below_peak, 0.4))
+    needed = np.ceil(signals.cpu_use * np.maximum(surge, 1 / busiest))
+    needed = np.where(kept, np.ceil(1.1 * np.maximum(needed, signals.appetite)) + 1, needed)
+    needed = np.where(outranked, 0, needed)
+    usable = np.ceil(3 * signals.appetite * np.exp(below_peak.clip(0, 1))) + 1
+    usable = np.minimum(usable, np.ceil(signals.cpu_limit))
+    return Fence(start, (np.clip(needed, low, start), np.clip(usable, start, high)), untabooed)
+
+
+def weight_fence(valuer: Valuer, scale: WeightScale) -> Fence:
+    signals, (kept, outranked) = valuer.signals, _kept_and_outranked(valuer)
+    start = np.array([each.guest.sample.weight or scale.default for each in valuer.members], float)
+    (low, high), untabooed = _bounds(valuer, Resource.WEIGHT, start)
+    # Weights matter only among VMs that compete. Otherwise they may just return to normal.
+    waiting = np.nan_to_num(signals.cpu_wait) > 0.15 * signals.cpu_use
+    contended = (signals.hold.host_busy > CONTENDED_SHARE) | waiting.any()
+    pressed = signals.appetite > 0.5 * np.minimum(signals.vcpus, signals.hold.share)
+    may_rise = contended & (pressed | (signals.probed > 0)) & ~outranked
+    high = np.where(may_rise, high, np.clip(scale.default, start, high))
+    low = np.where(kept, start, np.where(contended, low, np.clip(scale.default, low, start)))
+    low = np.clip(np.ceil(LIGHTEST * scale.default), low, start)
+    return Fence(start, (low, np.clip(HEAVIEST * scale.default, start, high)), untabooed)
+
+
+def _kept_and_outranked(valuer: Valuer) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    """What holds a late VM back also hides its demand: it yields only to a higher priority."""
+    recovering = [each.knowledge.on_time_steps < RECOVERY_STEPS for each in valuer.members]
+    late = (valuer.outlook.lateness > 0) | np.array(recovering)
+    outranked = valuer.importance < valuer.importance[late].max(initial=0)
+    return late & ~outranked, outranked
+
+
+def _bounds(valuer: Valuer, resource: Resource, start: Floats) -> tuple[Bounds, Bounds]:
+    """What the guard allows, and what is not taboo."""
+    rows = []
+    for member, size in zip(valuer.members, start, strict=True):
+        allowed, taboo = member.guest.ranges[resource], member.knowledge.taboos.get(resource)
+        known = member.guest.sample.size(resource)
+        floor = taboo.size if taboo and taboo.is_floor else 0
+        ceiling = taboo.size if taboo and not taboo.is_floor else np.inf
+        rows.append((*((allowed.low, allowed.high) if known else (size, size)), floor, ceiling))
+    low, high, floors, ceilings = np.array(rows, float).T
+    return (low, high), (floors, ceilings)
