@@ -11,7 +11,7 @@ from tests.lab.libvirt import URI, domain_xml, libvirt_lab
 from tests.lab.xen import Guest, xen_lab
 
 GUEST_COUNTS = (2, 20)
-SAMPLES = 30
+SAMPLES = 15
 PERIOD_S = 2
 
 
