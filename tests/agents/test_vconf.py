@@ -96,6 +96,15 @@ def test_a_vm_at_its_cap_gets_no_more_vcpus(monkeypatch):
     assert not [each for each in agent.proposals if each.resource is Resource.VCPUS]
 
 
+def test_vcpus_that_make_a_late_vm_slower_are_taken_back():
+    costly = WEB | {"rate": 80, "vcpus": 1, "vcpu_cost": 1}
+    episode, agent = run({"web": costly}, {"web": {"sla_ms": 15}}, 6, pooling=1)
+    added, undone = [each for each in agent.proposals if each.resource is Resource.VCPUS]
+    assert episode.response_ms[1][0] > 1.5 * episode.response_ms[0][0]
+    assert added.value > 1
+    assert (undone.value, undone.reason) == (1, "undone: the last change made it slower")
+
+
 def test_vms_may_come_and_go():
     phases = [{"duration": "3m", "vm": {"late": {"present": False}}}, {"duration": "12m"}]
     vms = {"web": WEB, "late": WEB | {"rate": 200, "vcpus": 1}}

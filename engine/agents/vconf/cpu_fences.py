@@ -38,7 +38,7 @@ def vcpu_fence(valuer: Valuer) -> Fence:
     surge = np.exp(np.minimum(below_peak, 0.4))
     needed = np.ceil(signals.cpu_use * np.maximum(surge, 1 / busiest))
     needed = np.where(kept, np.ceil(1.1 * np.maximum(needed, signals.appetite)) + 1, needed)
-    needed = np.where(outranked, 0, needed)
+    needed = np.minimum(np.where(outranked, 0, needed), untabooed[1])  # an undo is always open
     usable = np.ceil(3 * signals.appetite * np.exp(below_peak.clip(0, 1))) + 1
     usable = np.minimum(usable, np.ceil(signals.cpu_limit))
     return Fence(start, (np.clip(needed, low, start), np.clip(usable, start, high)), untabooed)

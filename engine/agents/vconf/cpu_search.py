@@ -14,7 +14,7 @@ WEIGHT_FACTORS = np.array([1, 0.5, 2, 5])
 ROUNDS = 4
 AT_RISK = 0.15
 ROWS_FOR_EXACT_TRIALS = 900
-TABOO_COST = 2.0
+TABOO_COST = 5.0  # more than any prediction: what was measured wins
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,7 +61,9 @@ class CpuSearch:
     def _options(self, vcpus: Floats, weight: Floats) -> CpuOptions:
         """The first option is to stay."""
         steps = np.stack([vcpus, vcpus - 1, vcpus + 1, vcpus + 2, np.maximum(2 * vcpus, vcpus + 3)])
-        steps = np.concatenate([steps, np.minimum(np.ceil(0.6 * vcpus), vcpus - 2)[None]])
+        undone = np.clip(vcpus, *self._vcpus.untabooed)
+        far = np.where(undone == vcpus, np.minimum(np.ceil(0.6 * vcpus), vcpus - 2), undone)
+        steps = np.concatenate([steps, far[None]])
         new_vcpus = np.clip(steps, *self._vcpus.bounds).repeat(len(WEIGHT_FACTORS), axis=0)
         new_weight = np.clip(np.round(WEIGHT_FACTORS[:, None] * weight), *self._weight.bounds)
         new_weight = np.tile(new_weight, (len(steps), 1))

@@ -179,6 +179,8 @@ def _costs(valuer: Valuer, member: Member, sizes_mib: Floats, move_cost: float) 
     if taboo := known.taboos.get(Resource.MEMORY):
         danger = danger + TABOO_COST * np.clip((taboo.size - sizes_mib - 64) / 64, 0, 1)
     # Of two sizes that serve alike, the nearer one leaves more for later.
+    if guest.standing.late:  # distress comes before the dead band that recent moves have widened
+        steps = np.where(sizes_mib > size_mib, valuer.tuning.move_cost / move_cost, steps)
     effort = steps + np.abs(sizes_mib / size_mib - 1) / 2
     costs: Floats = move_cost * effort + danger
     return costs
