@@ -1,5 +1,6 @@
 """Changes to a VM's size: proposed, made or refused."""
 
+from collections.abc import Reversible
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -42,6 +43,12 @@ class Change:
     applied: bool = False  # the host accepted the request
     refusal: str | None = None  # why the guard or the host said no; None for mere advice
     predicted: Effect | None = None
+
+
+def change_to_undo(oldest_first: Reversible[Change], vm: str | None) -> Change | None:
+    """The latest change to that VM, or to any. A withdrawn request moved nothing."""
+    made = (each for each in reversed(oldest_first) if each.applied and each.old != each.new)
+    return next((change for change in made if vm in (None, change.vm)), None)
 
 
 @dataclass(frozen=True, slots=True)

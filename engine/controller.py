@@ -58,7 +58,6 @@ class Controller:
         paced: bool = False,
     ) -> None:
         """`watcher` has its baseline. A paced virtual clock runs slowly enough to watch."""
-        self.journal = watcher.store
         self._watcher, self._agent, self._agent_name = watcher, ContainedAgent(agent), agent_name
         self._services, self._paced = services, paced
         self._actuator = Actuator(watcher, mode, self._publish)
@@ -66,6 +65,7 @@ class Controller:
         self._alerts = Alerts(watcher)
         self._decision = Decision()
         self._advice: list[Change] = []
+        self._history_problem: str | None = None
         self._steps = 0
         self._step_due = anyio.current_time() + self._real_interval_s
         self._saved_at = time.monotonic()
@@ -199,7 +199,9 @@ class Controller:
             case commands.AnswerAdvice(accept=False):
                 return await self._answer(command)
             case commands.Restore() if self.mode is not Mode.WATCH:
-                self._set_mode(Mode.ADVISE)
+                # A store that takes no write may not have given the found sizes either.
+                if not (reply := self._set_mode(Mode.ADVISE)).ok:
+                    return replace(reply, message=f"nothing was restored; {reply.message}")
         async with self._turn:
             if not await self._watcher.refresh():
                 return Reply(False, f"the host cannot be read: {self._watcher.error}")
@@ -277,13 +279,23 @@ class Controller:
         self._published.set()
         self._published = anyio.Event()
 
+    def note_history_problem(self, problem: str | None) -> None:
+        if problem != self._history_problem:
+            self._history_problem = problem
+            self._raise_alerts()
+            self._publish()
+
     def _raise_alerts(self) -> None:
         self._alerts.update(self._problems())
         for alert in self._alerts.announce():
             self._services.on_alert(alert)
 
     def _problems(self) -> dict[str, str | None]:
-        return {"agent": self._agent.problem, "power": "; ".join(self._services.power_problems())}
+        return {
+            "agent": self._agent.problem,
+            "power": "; ".join(self._services.power_problems()),
+            "history": self._history_problem,
+        }
 
     def save(self) -> None:
         self._saved_at = time.monotonic()

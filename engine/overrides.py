@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from engine.actuator import Actuator, Order
-from engine.changes import Actor, Change, Pin, Proposal
+from engine.changes import Actor, Change, Pin, Proposal, change_to_undo
 from engine.commands import PinVm, Reply, SetSize, Undo, UnpinVm
 from engine.containment import ContainedAgent
 from engine.guard import Guard
@@ -68,11 +68,10 @@ class Overrides:
         return Reply(True, f"{command.vm}: {', '.join(each.label for each in resources)} {outcome}")
 
     async def undo(self, command: Undo) -> Reply:
-        for change in reversed(self._watcher.recent_changes):
-            if change.applied and change.old != change.new and command.vm in (None, change.vm):
-                back = SetSize(change.vm, change.resource, change.old, confirmed=command.confirmed)
-                return await self.set_size(back, "undone by the admin")
-        return Reply(False, "there is no change to undo")
+        if (change := change_to_undo(self._watcher.recent_changes, command.vm)) is None:
+            return Reply(False, "there is no change to undo")
+        back = SetSize(change.vm, change.resource, change.old, confirmed=command.confirmed)
+        return await self.set_size(back, "undone by the admin")
 
     async def accept(self, advice: list[Change]) -> Reply:
         guard = self._watcher.guard()

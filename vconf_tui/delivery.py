@@ -9,8 +9,7 @@ import anyio
 from engine.commands import Command, Connection, Reply, Restore, SetSize
 from engine.errors import VconfError
 from engine.profile import load_profile
-from engine.remote.serving import ServedController, connect
-from engine.session import RunOptions
+from engine.remote.serving import ServedController, connect_without_agent
 from engine.snapshot import Snapshot
 from engine.text import printable
 from vconf_tui.running import log_to_stderr, run_until_signal
@@ -20,10 +19,10 @@ CONFIRM_S = 15.0
 
 
 def deliver(profile_name: str | None, state_dir: Path | None, commands: Sequence[Command]) -> None:
-    profile = load_profile(profile_name).model_copy(update={"metrics": None})
+    profile = load_profile(profile_name)
 
     async def work() -> None:
-        async with connect(profile, RunOptions(state_dir=state_dir)) as controller:
+        async with connect_without_agent(profile, state_dir) as controller:
             # Check them all first, so that a refusal does not leave a VM half changed.
             for command in commands:
                 if isinstance(command, SetSize):
@@ -51,7 +50,8 @@ def _accepted(reply: Reply) -> Reply:
 
 def _forecast(command: SetSize, verdict: Reply) -> str:
     wanted = f"{command.vm}: {command.resource.label} -> {size(command.resource, command.value)}"
-    return f"{wanted}: {verdict.message}; predicted {effect(verdict.predicted)}"
+    predicted = f"; predicted {effect(verdict.predicted)}" if verdict.predicted else ""
+    return f"{wanted}: {verdict.message}{predicted}"
 
 
 async def _tell_pending(controller: Connection, name: str | None) -> None:

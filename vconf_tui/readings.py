@@ -2,8 +2,7 @@
 
 from enum import IntEnum
 
-from engine.changes import Change
-from engine.snapshot import Snapshot, VmView
+from engine.snapshot import VmView
 from engine.store.figures import VmFigure, is_late
 
 AT_RISK_SHARE = 0.85  # of the SLA
@@ -28,8 +27,3 @@ def load_figure(vm: VmView | None) -> VmFigure:
     """Response time or, for a VM with no probe, CPU use."""
     probed = vm is None or vm.response_ms is not None or vm.sla_ms is not None
     return VmFigure.RESPONSE if probed else VmFigure.CPU_USE
-
-
-def latest_change(snapshot: Snapshot, name: str) -> Change | None:
-    changes = reversed(snapshot.recent_changes)
-    return next((change for change in changes if change.applied and change.vm == name), None)

@@ -1,8 +1,8 @@
 """A controller with what goes around it: history, the socket and the metrics endpoint."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from pathlib import Path
 
 import anyio
 
@@ -33,6 +33,7 @@ class ServedController:
     ) -> None:
         def record(report: StepReport) -> None:
             self._history.record_step(report)
+            self.controller.note_history_problem(self._history.problem)
             if on_step:
                 on_step(report)
 
@@ -45,22 +46,18 @@ class ServedController:
             if reply.ok and _leaves_no_change(command):
                 self._history.record_override(snapshot.time_s, getattr(command, "vm", None), reply)
             self._history.record_changes(snapshot)
+            self.controller.note_history_problem(self._history.problem)
         return reply
 
-    async def snapshots(self) -> AsyncIterator[Snapshot]:
-        async for snapshot in self.controller.snapshots():
-            yield self._with_history_alert(snapshot)
+    def snapshots(self) -> AsyncIterator[Snapshot]:
+        return self.controller.snapshots()
 
     def snapshot(self) -> Snapshot:
-        return self._with_history_alert(self.controller.snapshot())
+        return self.controller.snapshot()
 
     def close(self) -> None:
         self._history.record_changes(self.controller.snapshot())
         self._history.close()
-
-    def _with_history_alert(self, snapshot: Snapshot) -> Snapshot:
-        alert = self._history.alert
-        return replace(snapshot, alerts=(*snapshot.alerts, alert)) if alert else snapshot
 
 
 def _leaves_no_change(command: Command) -> bool:
@@ -92,6 +89,14 @@ async def connect(
     """The host's one controller: the one that runs already, or else a new one."""
     async with AsyncExitStack() as stack:
         yield await _reach(stack, profile, options)
+
+
+def connect_without_agent(
+    profile: Profile, state_dir: Path | None
+) -> AbstractAsyncContextManager[ServedController | AttachedController]:
+    """For an admin's commands: a new controller neither loads the agent nor serves metrics."""
+    options = RunOptions(state_dir=state_dir, agent="static", paced=True)
+    return connect(profile.model_copy(update={"metrics": None}), options)
 
 
 async def _reach(

@@ -5,7 +5,7 @@ Every write is an admin's command to the controller, so it passes the guard and 
 
 import math
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import pairwise
 from pathlib import Path
 
@@ -17,9 +17,8 @@ from engine.errors import VconfError
 from engine.guard import USE_MARGIN
 from engine.ledger import DRIFT_MIB
 from engine.profile import Profile
-from engine.remote.serving import ServedController, connect
+from engine.remote.serving import ServedController, connect_without_agent
 from engine.samples import Resource
-from engine.session import RunOptions
 from engine.setup.calibration_plan import (
     CalibrationPlan,
     Raise,
@@ -42,7 +41,7 @@ _PIN_SLACK_S = 600.0
 
 async def make_plan(profile: Profile, state_dir: Path | None, name: str) -> CalibrationPlan:
     vm = guest_to_calibrate(await survey_host(profile), profile, name)
-    async with _connect(profile, state_dir) as connection:
+    async with connect_without_agent(profile, state_dir) as connection:
         return await plan_calibration(connection, vm)
 
 
@@ -50,15 +49,10 @@ async def make_plan(profile: Profile, state_dir: Path | None, name: str) -> Cali
 async def stepping_controller(
     profile: Profile, state_dir: Path | None
 ) -> AsyncIterator[Connection]:
-    async with _connect(profile, state_dir) as connection, AsyncExitStack() as stack:
+    async with connect_without_agent(profile, state_dir) as connection, AsyncExitStack() as stack:
         if isinstance(connection, ServedController):
             await stack.enter_async_context(in_background(connection.run))
         yield connection
-
-
-def _connect(profile: Profile, state_dir: Path | None) -> AbstractAsyncContextManager[Connection]:
-    """The controller that runs already, or else one whose agent changes nothing."""
-    return connect(profile, RunOptions(state_dir=state_dir, agent="static", paced=True))
 
 
 def steps_for(duration_s: float, interval_s: float) -> int:

@@ -13,7 +13,7 @@ from pathlib import Path
 from engine.changes import Actor, Change, Effect
 from engine.commands import Reply
 from engine.remote.protocol import encode
-from engine.snapshot import Alert, Snapshot, StepReport, VmView
+from engine.snapshot import Snapshot, StepReport, VmView
 from engine.store.figures import is_late, vm_watts
 from engine.store.history_schema import SCHEMA, TABLES, VERSION
 from engine.store.settings import HistorySettings
@@ -32,7 +32,7 @@ class HistoryWriter:
     def __init__(
         self, path: Path, settings: HistorySettings, interval_s: float, start: Snapshot
     ) -> None:
-        self.alert: Alert | None = None
+        self.problem: str | None = None  # why the latest write failed
         self._path, self._settings = path, settings
         self._longest_span_s = 2 * interval_s + 60  # a suspended host measured nothing meanwhile
         self._start_s = self._last_step_s = start.time_s
@@ -50,13 +50,13 @@ class HistoryWriter:
         self._last_step_s = snapshot.time_s
         changed = self._collect((*snapshot.recent_changes, *report.changes))
         changed = changed or any(change.applied for change in report.changes)
-        self._write(snapshot.time_s, lambda db: self._insert_step(db, snapshot, span_s, changed))
+        self._write(lambda db: self._insert_step(db, snapshot, span_s, changed))
 
     def record_changes(self, snapshot: Snapshot) -> None:
         """Those made between steps."""
         self._collect(snapshot.recent_changes)
         if self._unwritten:
-            self._write(snapshot.time_s, lambda _: None)
+            self._write(lambda _: None)
 
     def record_override(self, time_s: float, vm: str | None, reply: Reply) -> None:
         """An admin's command that is not a change of size, such as a pin."""
@@ -77,7 +77,7 @@ class HistoryWriter:
         del self._unwritten[:-MAX_UNWRITTEN_CHANGES]
         return any(change.applied for change in fresh)
 
-    def _write(self, time_s: float, insert: Callable[[sqlite3.Connection], None]) -> None:
+    def _write(self, insert: Callable[[sqlite3.Connection], None]) -> None:
         if not self._settings.enabled or time.monotonic() < self._retry_at_s:
             return
         try:
@@ -90,14 +90,11 @@ class HistoryWriter:
                 self._starting_afresh = True
                 self._set_aside(str(error))
                 self._commit(insert)
-            self.alert, self._starting_afresh = None, False
+            self.problem, self._starting_afresh = None, False
         except (sqlite3.Error, OSError, ValueError, OverflowError) as error:
             self.close()
             self._retry_at_s = time.monotonic() + RETRY_S
-            if self.alert is None:
-                message = f"history is not being kept: {error} ({self._path})"
-                self.alert = Alert("history", None, message, time_s)
-                log.warning("%s; control goes on", message)
+            self.problem = f"history is not being kept: {error} ({self._path})"
 
     def _commit(self, insert: Callable[[sqlite3.Connection], None]) -> None:
         db = self._db or self._open()

@@ -89,6 +89,35 @@ def test_overrides_work_with_no_daemon(vconf, tmp_path):
     assert [each["vm"] for each in changes if not each["resource"]] == ["web", "db"]
 
 
+@pytest.mark.parametrize("agent", ['"paper"', '"vconf"\nmodels = "absent"'])
+def test_overrides_do_not_depend_on_the_profiles_agent(vconf, tmp_path, agent):
+    host = make_host(tmp_path)
+    profile = tmp_path / "host.toml"
+    profile.write_text(profile.read_text().replace('"static"', agent))
+    assert vconf("set", "web", "--vcpus", "3", *host)[0] == 0
+    assert vconf("restore", *host)[0] == 0
+    assert sizes_in(tmp_path)["web"]["vcpus"] == 2
+
+
+def test_restore_fails_where_the_found_sizes_cannot_be_read(vconf, tmp_path):
+    host = make_host(tmp_path)
+    (tmp_path / "state").touch()
+    status, out, message = vconf("restore", *host)
+    assert (status, out) == (1, "")
+    assert "nothing was restored" in message
+
+
+def test_history_that_cannot_be_kept_is_an_alert_like_any_other(vconf, tmp_path):
+    host = make_host(tmp_path, extra='on_alert = ["sh", "-c", "echo $VCONF_ALERT_KIND >> told"]')
+    vconf("mode", "advise", *host)
+    (history,) = tmp_path.rglob("history.db")
+    history.unlink()
+    history.mkdir()
+    last_step = vconf("run", "--steps", "2", "--json", *host)[1].splitlines()[-1]
+    assert "history is not being kept" in json.loads(last_step)["alerts"][0]
+    assert (tmp_path / "told").read_text() == "history\n"
+
+
 def test_a_refused_part_leaves_the_whole_vm_alone(vconf, tmp_path):
     host = make_host(tmp_path)
     before = sizes_in(tmp_path)

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 from textual import events
 
+from engine.changes import Actor
 from engine.commands import (
     AnswerAdvice,
     PauseAgent,
@@ -115,6 +116,13 @@ async def test_a_dialog_keeps_its_vm_when_the_table_changes():
         await seat.expect("other")
         await seat.press("enter")
         await seat.until(lambda: seat.controller.writes == [SetSize("db", Resource.VCPUS, 3)])
+
+
+async def test_undo_shows_the_change_it_takes_back_and_not_a_withdrawn_request():
+    withdrawal = change("db", START_S + 60, old=1024, new=1024, actor=Actor.GUARD)
+    async with live_console(snapshot(recent_changes=(change("db"), withdrawal))) as seat:
+        await seat.press("u")
+        await seat.expect("memory 1024 -> 768")
 
 
 async def test_undo_does_not_take_back_a_change_that_was_not_shown():

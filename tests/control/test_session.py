@@ -73,13 +73,13 @@ async def test_quitting_leaves_the_vms_and_the_next_start_has_pins_and_learning(
         await controller.run(2)
         writes = requests_in(tmp_path, "set")
     assert writes and requests_in(tmp_path, "set") == writes
-    learned = controller.journal.items["agent vconf"]
+    learned = controller._watcher.store.items["agent vconf"]
     machine = Machine.read(tmp_path)
     machine["db"].id = "made anew"
     machine.write(tmp_path)
     async with open_controller(profile, RunOptions()) as controller:
         assert [len(vm.pins) for vm in controller.snapshot().vms] == [0, 3]
-    assert b'"web"' in learned and controller.journal.items["agent vconf"] == learned
+    assert b'"web"' in learned and controller._watcher.store.items["agent vconf"] == learned
 
 
 async def test_after_damage_to_the_state_auto_mode_must_be_chosen_again(tmp_path):
@@ -102,7 +102,7 @@ async def test_damaged_learning_is_set_aside_and_costs_neither_pins_nor_mode(tmp
         snapshot = controller.snapshot()
     assert snapshot.mode is Mode.AUTO and snapshot.vms[1].pins
     assert [alert.kind for alert in snapshot.alerts] == ["damage"]
-    assert b"\x80\x04junk" in controller.journal.items.values()
+    assert b"\x80\x04junk" in controller._watcher.store.items.values()
 
 
 async def test_with_no_usable_state_folder_vconf_watches_and_writes_nothing(tmp_path):

@@ -101,7 +101,7 @@ def test_a_damaged_file_is_set_aside_whole_each_time(path, spoil):
         contents.append(path.read_bytes())
         with pytest.raises(InputError, match=r"history\.db"):
             stored(path, "SELECT * FROM samples")
-        assert write_history(path, minutes(2)).alert is None
+        assert write_history(path, minutes(2)).problem is None
         assert stored(path, "SELECT count(*) FROM steps") == [(2,)]
     kept = [each for each in path.parent.glob("*.damaged-*") if each.name[-1].isdigit()]
     assert [each.read_bytes() for each in sorted(kept)] == contents
@@ -111,16 +111,14 @@ def test_a_newer_file_is_left_alone(path):
     with closing(sqlite3.connect(path)) as db:
         db.execute("PRAGMA user_version = 99")
     before = path.read_bytes()
-    assert "newer vconf" in write_history(path, minutes(2)).alert.message
+    assert "newer vconf" in write_history(path, minutes(2)).problem
     assert path.read_bytes() == before
     with pytest.raises(InputError, match="newer vconf"):
         History(path)
 
 
 def test_a_folder_that_cannot_be_written_raises_an_alert_only(tmp_path):
-    assert (
-        "not being kept" in write_history(tmp_path / "no" / "history.db", minutes(2)).alert.message
-    )
+    assert "not being kept" in write_history(tmp_path / "no" / "history.db", minutes(2)).problem
 
 
 def test_a_full_disk_raises_an_alert_and_history_resumes_with_its_changes(path, monkeypatch):
@@ -130,10 +128,10 @@ def test_a_full_disk_raises_an_alert_and_history_resumes_with_its_changes(path, 
     writer._db.execute("PRAGMA max_page_count = 1")
     crowded = snapshot(*(vm(f"vm{n}") for n in range(200)))
     writer.record_step(StepReport(crowded, (change(),), 1.0))
-    assert "disk is full" in writer.alert.message
+    assert "disk is full" in writer.problem
     writer.record_step(StepReport(crowded, (), 1.0))
     writer.close()
-    assert writer.alert is None
+    assert writer.problem is None
     assert stored(path, "SELECT count(*) FROM changes") == [(1,)]
 
 

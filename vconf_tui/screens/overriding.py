@@ -8,7 +8,7 @@ from typing import ClassVar
 
 from textual.binding import BindingType
 
-from engine.changes import Change
+from engine.changes import Change, change_to_undo
 from engine.commands import (
     AnswerAdvice,
     Command,
@@ -29,7 +29,6 @@ from engine.samples import Resource
 from engine.snapshot import VmView
 from vconf_tui.drawing.inks import Ink
 from vconf_tui.drawing.lines import Line, shorten
-from vconf_tui.readings import latest_change
 from vconf_tui.screens.browsing import BrowsingScreen
 from vconf_tui.screens.dialogs import Confirm, Menu
 from vconf_tui.screens.painted import key
@@ -105,12 +104,12 @@ class OverridingScreen(BrowsingScreen):
     def action_undo(self) -> None:
         if (vm := self._target()) is None:
             return
-        if (made := latest_change(self.view.snapshot, vm.name)) is None:
+        if (made := change_to_undo(self.view.snapshot.recent_changes, vm.name)) is None:
             self.say(f"{vm.name} has no recent change to undo")
             return
 
         def undo() -> None:
-            if latest_change(self.view.snapshot, vm.name) == made:
+            if change_to_undo(self.view.snapshot.recent_changes, vm.name) == made:
                 self._send(Undo(vm.name))
             else:
                 self.say(f"{vm.name} has changed again; nothing was undone", problem=True)
