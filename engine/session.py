@@ -15,17 +15,16 @@ from engine.agents.static import StaticAgent
 from engine.alert_command import alert_command
 from engine.controller import Controller, Services
 from engine.errors import InputError
-from engine.hosts.factory import host_kind, open_host
+from engine.hosts.factory import reach_host
 from engine.hosts.file_lock import file_lock
 from engine.hosts.interface import Host
-from engine.hosts.runner import Runner, open_runner
+from engine.hosts.runner import Runner
 from engine.modes import Mode
 from engine.observation import Observation
 from engine.power.monitor import StoredPowerError, open_power
 from engine.probes.collector import open_probes
 from engine.profile import Profile
 from engine.samples import HostSample
-from engine.simulator.profiles import simulated_profile
 from engine.snapshot import Snapshot
 from engine.store.state import StateStore, StoreError, host_folder, make_private_folder
 from engine.tasks import task_group
@@ -57,7 +56,9 @@ async def open_controller(
         raise error if options.agent else InputError(f"{profile.path}: agent: {error}") from None
     async with task_group() as tasks, AsyncExitStack() as stack:
         on_alert = stack.enter_context(alert_command(profile, tasks))
-        profile, runner, host = await _reach(stack, profile, options.seed)
+        profile, _, runner, host = await stack.enter_async_context(
+            reach_host(profile, options.seed)
+        )
         agent = make_agent(profile, np.random.default_rng(options.seed))
         folder = host_folder(options.state_dir, host.identity, host.simulated)
         socket_path = folder / "control.sock"
@@ -91,7 +92,7 @@ async def open_controller(
 async def look(profile: Profile, state_dir: Path | None = None) -> Snapshot:
     """One look. It takes no lock and writes nothing."""
     async with task_group(), AsyncExitStack() as stack:
-        profile, runner, host = await _reach(stack, profile, None)
+        profile, _, runner, host = await stack.enter_async_context(reach_host(profile))
         folder = host_folder(state_dir, host.identity, host.simulated)
         store = StateStore.copy_of(folder / "state.db")
         stack.callback(store.close)
@@ -108,18 +109,8 @@ async def look(profile: Profile, state_dir: Path | None = None) -> Snapshot:
 
 async def state_folder(profile: Profile, state_dir: Path | None) -> Path:
     """Where this host's state is. Takes no lock and creates nothing."""
-    async with task_group(), AsyncExitStack() as stack:
-        _, _, host = await _reach(stack, profile, None)
-        return host_folder(state_dir, host.identity, host.simulated)
-
-
-async def _reach(
-    stack: AsyncExitStack, profile: Profile, seed: int | None
-) -> tuple[Profile, Runner, Host]:
-    runner = await stack.enter_async_context(open_runner(profile.host))
-    if await host_kind(profile.host, runner) == "simulated":
-        profile = simulated_profile(profile, seed)
-    return profile, runner, await stack.enter_async_context(open_host(profile, runner, seed))
+    async with task_group(), reach_host(profile) as reached:
+        return host_folder(state_dir, reached.host.identity, reached.host.simulated)
 
 
 def _usual_mode(profile: Profile, host: Host, store: StateStore) -> Mode:

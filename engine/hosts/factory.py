@@ -3,10 +3,11 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from engine.errors import HostError
 from engine.hosts.interface import Host
-from engine.hosts.runner import Runner
+from engine.hosts.runner import Runner, open_runner
 from engine.hosts.settings import HostKind, HostSettings
 from engine.profile import Profile
 
@@ -14,10 +15,27 @@ XEN_CAPABILITIES = "/proc/xen/capabilities"
 XEN_UUID = "/sys/hypervisor/uuid"  # all zeros in dom0, and there even if xenfs is not mounted
 LIBVIRT_SOCKETS = ("/run/libvirt/libvirt-sock", "/run/libvirt/virtqemud-sock")
 
-_DETECT_SCRIPT = f"""
-if grep -qs control_d {XEN_CAPABILITIES}; then echo xen
-elif [ -S {LIBVIRT_SOCKETS[0]} ] || [ -S {LIBVIRT_SOCKETS[1]} ]; then echo libvirt
-fi"""
+_DOM0_UUID_START = "00000000-0000-"
+
+
+class Reached(NamedTuple):
+    profile: Profile  # of a simulated host, with the VMs and SLAs that it only named
+    kind: HostKind
+    runner: Runner
+    host: Host
+
+
+@asynccontextmanager
+async def reach_host(profile: Profile, seed: int | None = None) -> AsyncIterator[Reached]:
+    """Takes no lock."""
+    async with open_runner(profile.host) as runner:
+        kind = await host_kind(profile.host, runner)
+        if kind == "simulated":
+            from engine.simulator.profiles import simulated_profile
+
+            profile = simulated_profile(profile, seed)
+        async with _open_host(kind, profile, runner, seed) as host:
+            yield Reached(profile, kind, runner, host)
 
 
 async def host_kind(settings: HostSettings, runner: Runner) -> HostKind:
@@ -28,7 +46,7 @@ async def host_kind(settings: HostSettings, runner: Runner) -> HostKind:
         return "libvirt"
     if settings.ssh is None:
         return _local_kind()
-    match (await runner.run(["sh", "-c", _DETECT_SCRIPT])).split()[-1:]:
+    match (await runner.run(["sh", "-c", _detect_script()])).split()[-1:]:
         case ["xen"]:
             return "xen"
         case ["libvirt"]:
@@ -37,9 +55,11 @@ async def host_kind(settings: HostSettings, runner: Runner) -> HostKind:
 
 
 @asynccontextmanager
-async def open_host(profile: Profile, runner: Runner, seed: int | None) -> AsyncIterator[Host]:
+async def _open_host(
+    kind: HostKind, profile: Profile, runner: Runner, seed: int | None
+) -> AsyncIterator[Host]:
     # Each backend is imported only when used: the simulator alone brings in numpy.
-    match await host_kind(profile.host, runner):
+    match kind:
         case "simulated":
             from engine.simulator.host import SimulatedHost
 
@@ -60,8 +80,15 @@ async def open_host(profile: Profile, runner: Runner, seed: int | None) -> Async
             yield await LibvirtHost.connect(runner, profile.host.uri)
 
 
+def _detect_script() -> str:
+    """The far side of `_local_kind`."""
+    is_dom0 = f"grep -qs control_d {XEN_CAPABILITIES} || grep -qs ^{_DOM0_UUID_START} {XEN_UUID}"
+    has_libvirt = " || ".join(f"[ -e {path} ]" for path in LIBVIRT_SOCKETS)
+    return f"if {is_dom0}; then echo xen; elif {has_libvirt}; then echo libvirt; fi"
+
+
 def _local_kind() -> HostKind:
-    if "control_d" in _read(XEN_CAPABILITIES) or _read(XEN_UUID).startswith("00000000-0000-"):
+    if "control_d" in _read(XEN_CAPABILITIES) or _read(XEN_UUID).startswith(_DOM0_UUID_START):
         return "xen"
     return "libvirt" if any(Path(path).exists() for path in LIBVIRT_SOCKETS) else "simulated"
 

@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 import anyio
 from anyio.abc import ByteReceiveStream, Process
@@ -70,8 +71,7 @@ class Runner:
     @asynccontextmanager
     async def lines(self, argv: Sequence[str]) -> AsyncIterator[AsyncIterator[str]]:
         """A long-lived command's lines. The iterator raises `HostError` if the command fails."""
-        # A file, since a pipe that nobody reads would block a talkative command.
-        with tempfile.TemporaryFile() as errors:
+        with stderr_file() as errors:
 
             async def read(process: Process) -> AsyncIterator[str]:
                 async for line in output_lines(process):
@@ -110,6 +110,8 @@ class Runner:
             ) from error
         except OSError as error:
             raise HostError(f"cannot run `{command[0]}`: {error.strerror}") from error
+        except ValueError as error:  # a VM's name may hold a NUL
+            raise HostError(f"cannot run `{command[0]}`: {error}") from error
         try:
             yield process
         finally:
@@ -201,6 +203,14 @@ async def open_runner(settings: HostSettings) -> AsyncIterator[Runner]:
         finally:
             with anyio.CancelScope(shield=True):
                 await runner.disconnect()
+
+
+def stderr_file() -> IO[bytes]:
+    """For a long-lived command, which a pipe that nobody reads would block."""
+    try:
+        return tempfile.TemporaryFile()
+    except OSError as error:
+        raise HostError(f"cannot make a temporary file: {error.strerror}") from error
 
 
 async def output_lines(process: Process) -> AsyncIterator[str]:

@@ -8,9 +8,8 @@ from pathlib import Path
 import anyio
 
 from engine.errors import HostError, InputError, VconfError
-from engine.hosts.factory import open_host
+from engine.hosts.factory import reach_host
 from engine.hosts.interface import Host
-from engine.hosts.runner import open_runner
 from engine.observation import Observation, observe
 from engine.power.features import FEATURE_NAMES, read_usage
 from engine.power.profiler import Profiler, start_profiler
@@ -70,11 +69,7 @@ async def record_power(
     power = profile.power
     patience_s = PATIENCE_S + power.meter_interval_s + power.meter_delay_s + power.meter_averaging_s
     rows, elapsed_s, last_row_s, warned = 0, 0.0, 0.0, set[str]()
-    async with (
-        open_runner(profile.host) as runner,
-        open_host(profile, runner, None) as host,
-        anyio.create_task_group() as tasks,
-    ):
+    async with reach_host(profile) as (_, _, runner, host), anyio.create_task_group() as tasks:
         profiler = start_profiler(power, runner, tasks)
         if host.simulated:
             tell("this host is simulated")

@@ -1,7 +1,6 @@
 """Probes that run a command: one prints JSON, the other follows a log somewhere else."""
 
 import math
-import tempfile
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -12,7 +11,7 @@ from anyio.abc import Process
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from engine.clock import steady_time_s
-from engine.hosts.runner import Runner
+from engine.hosts.runner import Runner, stderr_file
 from engine.probes.log_lines import LineAssembler, LogTally
 from engine.probes.reading import GuestMemory, ProbeError, Reading, Requests, Source, Timings
 
@@ -135,6 +134,6 @@ class LogCommand(Source):
 
     async def _start(self) -> tuple[Process, IO[bytes]]:
         self._assembler, self._heard = LineAssembler(), False
-        errors = self._running.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        errors = self._running.enter_context(stderr_file())
         spawning = self._runner.spawn(self._command, stderr=errors.fileno())
         return await self._running.enter_async_context(spawning), errors

@@ -69,7 +69,7 @@ async def diagnose(profile: Profile, fix: bool) -> Diagnosis:
             survey = await surveyor.survey()
     if fix and not repairs:
         repairs = [Finding("--fix", True, "no libvirt guest needs its statistics turned on")]
-    return examine(survey, profile, repairs)
+    return examine(survey, surveyor.profile, repairs)
 
 
 def examine(survey: Survey, profile: Profile, repairs: Sequence[Finding] = ()) -> Diagnosis:

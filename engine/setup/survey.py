@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 import anyio
 
-from engine.hosts.factory import host_kind, open_host
+from engine.hosts.factory import reach_host
 from engine.hosts.interface import Host
-from engine.hosts.runner import open_runner
 from engine.hosts.settings import HostKind
 from engine.probes.collector import Probes, open_probes
 from engine.profile import Profile
@@ -68,12 +67,8 @@ class Surveyor:
 
 @asynccontextmanager
 async def open_surveyor(profile: Profile) -> AsyncIterator[Surveyor]:
-    async with (
-        open_runner(profile.host) as runner,
-        open_host(profile, runner, None) as host,
-        open_probes(profile) as probes,
-    ):
-        yield Surveyor(profile, await host_kind(profile.host, runner), host, probes)
+    async with reach_host(profile) as reached, open_probes(reached.profile) as probes:
+        yield Surveyor(reached.profile, reached.kind, reached.host, probes)
 
 
 async def survey_host(profile: Profile) -> Survey:

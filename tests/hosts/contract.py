@@ -8,8 +8,7 @@ import anyio
 import pytest
 
 from engine.errors import HostError, HostLockedError
-from engine.hosts.factory import open_host
-from engine.hosts.runner import open_runner
+from engine.hosts.factory import reach_host
 from engine.profile import Profile
 from engine.samples import Counter, Resource, Role, VmState
 
@@ -31,7 +30,7 @@ class Bench:
 
         @asynccontextmanager
         async def open_profile():
-            async with open_runner(profile.host) as runner, open_host(profile, runner, 1) as host:
+            async with reach_host(profile, 1) as (*_, host):
                 yield host
 
         return cls(open_profile, vm, **options)

@@ -190,10 +190,28 @@ def test_a_port_may_follow_the_host():
         ({"socket": ""}, "libvirt"),
     ],
 )
-async def test_the_local_hypervisor_is_detected(files, kind, tmp_path, monkeypatch):
+async def test_the_hypervisor_is_detected_alike_here_and_over_ssh(
+    files, kind, tmp_path, monkeypatch
+):
     for name, content in files.items():
         (tmp_path / name).write_text(content)
     monkeypatch.setattr(factory, "XEN_CAPABILITIES", tmp_path / "capabilities")
     monkeypatch.setattr(factory, "XEN_UUID", tmp_path / "uuid")
     monkeypatch.setattr(factory, "LIBVIRT_SOCKETS", [tmp_path / "socket"])
     assert await factory.host_kind(HostSettings(), None) == kind
+    async with open_runner(REMOTE) as runner:
+        if kind == "simulated":
+            with pytest.raises(HostError, match="not a Xen dom0"):
+                await factory.host_kind(REMOTE, runner)
+        else:
+            assert await factory.host_kind(REMOTE, runner) == kind
+
+
+async def test_a_command_that_cannot_be_started_is_a_host_error(tmp_path, monkeypatch):
+    async with open_runner(HostSettings()) as runner:
+        with pytest.raises(HostError, match="null byte"):
+            await runner.run(["echo", "web\0"])
+        monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "absent"))
+        with pytest.raises(HostError, match="temporary file"):
+            async with runner.lines(["true"]):
+                pass

@@ -195,6 +195,13 @@ async def test_redfish_logs_in(tmp_path):
         server.shutdown()
 
 
+async def test_a_meter_that_raises_anything_is_a_problem_and_not_the_end():
+    settings = PowerSettings(meter="redfish", url="http://127.0.0.1:99999/Power")
+    async with open_power(settings, RUNNER, None) as power:
+        await until(power.problems)
+        assert power.problems()[0].startswith("power meter: ")
+
+
 def test_a_reading_waits_for_its_counters_and_skips_gaps():
     aligner, readings = Aligner(), deque([Reading(-20, -5, 90), Reading(5, 20, 150)])
     aligner.add_counters(0, 10, np.array([30.0]))

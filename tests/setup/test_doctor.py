@@ -54,3 +54,8 @@ def test_the_command_shows_names_as_text(bench):
     bench.set("name", "a\x1b[2Jb")
     assert "\na\\x1b[2Jb\n  ok  counters" in bench.vconf("doctor").stdout
     assert list(json.loads(bench.vconf("doctor", "--json").stdout)["vms"]) == ["a\x1b[2Jb"]
+
+
+def test_the_demos_slas_are_known_with_no_profile():
+    diagnosis = anyio.run(diagnose, Profile.model_validate({"host": {"kind": "simulated"}}), False)
+    assert [faults(findings) for findings in diagnosis.vms.values()] == [{}] * 3

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import anyio
 
 from engine.clock import steady_time_s
-from engine.errors import VconfError
+from engine.errors import VconfError, first_cause
 from engine.hosts.runner import Runner
 from engine.power.alignment import Reading
 from engine.power.meters.commands import CommandMeter, IpmiMeter
@@ -64,6 +64,9 @@ class MeterFeed:
                 await self._meter.watch(self.report, self._settings.meter_interval_s)
             except VconfError as error:
                 self._latest, self.problem = None, str(error)
+            except Exception as error:  # no meter may end the controller
+                unexpected = type(first_cause(error)).__name__  # its text may hold a secret
+                self._latest, self.problem = None, f"unexpected {unexpected}"
             await anyio.sleep(self._retry_s)
             self._retry_s = min(2 * self._retry_s, MAX_RETRY_S)
 
