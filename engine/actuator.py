@@ -79,8 +79,7 @@ class Actuator:
         deadline = anyio.current_time() + (0 if watcher.sample.virtual_clock else wait_s)
         while await watcher.refresh():
             records, left_s = watcher.ledger.records, deadline - anyio.current_time()
-            asked = (records[name].requests.get(resource) for name, resource in requests)
-            if left_s <= 0 or not any(each and not each.overdue for each in asked):
+            if left_s <= 0 or not any(each in records[name].pending for name, each in requests):
                 break
             self._on_progress()
             await anyio.sleep(min(CONFIRM_POLL_S, left_s))

@@ -1,6 +1,7 @@
 """What an admin can ask of a running controller."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -86,7 +87,12 @@ class Reply:
 class Connection(Protocol):
     """A controller, in this process or behind a socket."""
 
-    def snapshots(self) -> AsyncIterator[Snapshot]:
+    def snapshots(self) -> AsyncGenerator[Snapshot, None]:
         """The newest snapshot, then each later one; a slow reader skips some."""
 
     async def send(self, command: Command) -> Reply: ...
+
+
+async def latest_snapshot(connection: Connection) -> Snapshot:
+    async with aclosing(connection.snapshots()) as snapshots:
+        return await anext(snapshots)

@@ -1,7 +1,7 @@
 """The control loop. It publishes snapshots and accepts commands."""
 
 import time
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -233,7 +233,7 @@ class Controller:
         self._advice = [each for each in self._advice if each not in chosen]
         return await self._overrides.accept(chosen) if command.accept else Reply(True, "rejected")
 
-    async def snapshots(self) -> AsyncIterator[Snapshot]:
+    async def snapshots(self) -> AsyncGenerator[Snapshot, None]:
         while True:
             published = self._published
             yield self.snapshot()

@@ -12,9 +12,8 @@ import numpy as np
 import onnxruntime
 from numpy.typing import NDArray
 
+from engine.arrays import Floats
 from engine.errors import InputError
-
-Floats = NDArray[np.float64]
 
 
 class OnnxModel:

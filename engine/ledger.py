@@ -13,6 +13,11 @@ WEIGHT_ROUNDING = 0.02  # a host may keep weights on another scale
 INSTANT_S = 1e-3
 
 
+def drift(resource: Resource) -> int:
+    """How far a size may move with nobody changing it."""
+    return DRIFT_MIB if resource is Resource.MEMORY else 0
+
+
 class Ledger:
     def __init__(self, profile: Profile, records: dict[str, VmRecord]) -> None:
         self.records = records

@@ -26,10 +26,13 @@ class VmObservation:
         return self.rates.get(Counter.SWAP_IN, 0.0) > SWAPPING_MIB_PER_S
 
     @property
+    def runnable_cpus(self) -> float:
+        """vCPUs that were running or waiting to run, on average."""
+        return self.rates.get(Counter.CPU, 0.0) + self.rates.get(Counter.CPU_WAIT, 0.0)
+
+    @property
     def saturated(self) -> bool:
-        """Its vCPUs were nearly always running or waiting to run."""
-        runnable = self.rates.get(Counter.CPU, 0.0) + self.rates.get(Counter.CPU_WAIT, 0.0)
-        return runnable >= SATURATED_SHARE * max(self.sample.vcpus, 1)
+        return self.runnable_cpus >= SATURATED_SHARE * max(self.sample.vcpus, 1)
 
 
 @dataclass(frozen=True, slots=True)

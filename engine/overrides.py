@@ -8,7 +8,7 @@ from engine.changes import Actor, Change, Pin, Proposal, change_to_undo
 from engine.commands import PinVm, Reply, SetSize, Undo, UnpinVm
 from engine.containment import ContainedAgent
 from engine.guard import Guard
-from engine.ledger import DRIFT_MIB
+from engine.ledger import drift
 from engine.limits import Authority
 from engine.records import VmRecord
 from engine.samples import Resource, Role, VmSample
@@ -126,5 +126,5 @@ def _way_back(vm: VmSample, record: VmRecord) -> Iterator[Proposal]:
 
 def _still_holds(guard: Guard, advice: Change) -> bool:
     vm = guard.vms.get(advice.vm)
-    drift = DRIFT_MIB if advice.resource is Resource.MEMORY else 0
-    return vm is not None and abs((vm.sample.size(advice.resource) or 0) - advice.old) <= drift
+    size = vm.sample.size(advice.resource) if vm else None
+    return size is not None and abs(size - advice.old) <= drift(advice.resource)

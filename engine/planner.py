@@ -59,8 +59,7 @@ def make_plan(
     for proposal in decision.proposals:
         if vm := vms.get(proposal.vm):
             size = vm.size(proposal.resource) or 0
-            request = watcher.ledger.records[vm.name].requests.get(proposal.resource)
-            on_its_way = request.value if request and not request.overdue else size
+            on_its_way = watcher.ledger.records[vm.name].pending.get(proposal.resource, size)
             if size <= proposal.value <= max(size, on_its_way):
                 continue
         guest = guests.get(proposal.vm)

@@ -83,6 +83,11 @@ class VmRecord:
     last_throughput: float = 0.0
     best_throughput: float = 0.0
 
+    @property
+    def pending(self) -> dict[Resource, int]:
+        """The sizes that were requested and are still on their way."""
+        return {each: ask.value for each, ask in self.requests.items() if not ask.overdue}
+
     def backoffs(self, growing: bool) -> dict[Resource, Backoff]:
         return self.grow_backoffs if growing else self.shrink_backoffs
 

@@ -16,6 +16,7 @@ LOST_REPORT_INTERVALS = 1.5  # one missed report is a hiccup
 MUCH_SLOWER = 1.5
 MORE_REQUESTS = 1.1
 MORE_CPU = 1.25
+DONOR_MARGIN = 1.2  # of its use: a rescue must not leave its donor on the edge of swapping
 
 
 def reports_lost(record: VmRecord, now_s: float, interval_s: float) -> bool:
@@ -58,9 +59,7 @@ def _needs(watcher: Watcher, guest: Guest) -> Iterator[Proposal]:
         wanted[Resource.MEMORY] = (found_mib, "its memory reports stopped: back to its found size")
     for resource, (value, reason) in wanted.items():
         allowed = guest.clamp(resource, value)
-        request = record.requests.get(resource)
-        on_its_way = request.value if request and not request.overdue else 0
-        if allowed > max(guest.sample.size(resource) or 0, on_its_way):
+        if allowed > max(guest.sample.size(resource) or 0, record.pending.get(resource, 0)):
             yield Proposal(guest.name, resource, allowed, reason)
 
 
@@ -122,7 +121,9 @@ def _donations(
     donations = []
     for guest in sorted(guests, key=gained_mib, reverse=True):
         wanted_mib = min(short_mib, gained_mib(guest)) if guest.standing.late else short_mib
-        value = guest.clamp(Resource.MEMORY, guest.sample.memory_mib - max(wanted_mib, 0))
+        least_mib = DONOR_MARGIN * (guest.sample.used_memory_mib or 0)
+        left_mib = max(guest.sample.memory_mib - max(wanted_mib, 0), least_mib)
+        value = guest.clamp(Resource.MEMORY, left_mib)
         if guest.name not in growth_mib and value < guest.sample.memory_mib:
             short_mib -= guest.sample.memory_mib - value
             donations.append(Proposal(guest.name, Resource.MEMORY, value, reason))

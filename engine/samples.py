@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 MAX_VMS = 2000
+MAX_THROUGHPUT = 1e9
+MAX_RESPONSE_MS = 86_400_000.0
 
 
 class Resource(StrEnum):
@@ -122,3 +124,10 @@ class HostSample:
     virtual_clock: bool = False
     read_only_reason: str | None = None  # another balancer owns the host
     warnings: tuple[str, ...] = ()
+
+
+def figure(value: object, highest: float) -> float | None:
+    """An optional figure: unknown unless it is a number from 0 to `highest`."""
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= highest:
+        return float(value)
+    return None

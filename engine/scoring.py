@@ -109,7 +109,6 @@ class Scorer:
 def _estimate(vm: VmObservation) -> Score:
     if Counter.CPU not in vm.rates:
         return Score(Basis.UNKNOWN)
-    runnable = vm.rates[Counter.CPU] + vm.rates.get(Counter.CPU_WAIT, 0.0)
     used_mib = vm.sample.used_memory_mib
     memory_share = None if used_mib is None else used_mib / max(vm.sample.memory_mib, 1)
-    return estimated_score(runnable / max(vm.sample.vcpus, 1), memory_share, vm.swapping)
+    return estimated_score(vm.runnable_cpus / max(vm.sample.vcpus, 1), memory_share, vm.swapping)

@@ -34,6 +34,10 @@ class VmView:
     cpu_wait: float | None = None  # in CPUs
     disk_iops: float | None = None
 
+    def size(self, resource: Resource) -> int:
+        """0 for an unknown weight."""
+        return getattr(self, resource) or 0
+
 
 @dataclass(frozen=True, slots=True)
 class Alert:

@@ -70,7 +70,7 @@ def _view(
         fixed=fixed,
         notes=tuple(notes),
         pins=dict(record.pins),
-        pending={each: ask.value for each, ask in record.requests.items() if not ask.overdue},
+        pending=record.pending,
         explanation=explanation,
         cpu_wait=vm.rates.get(Counter.CPU_WAIT),
         disk_iops=None if reads is None else reads + vm.rates.get(Counter.DISK_WRITES, 0.0),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import anyio
 
+from engine.commands import latest_snapshot
 from engine.errors import VconfError
 from engine.modes import Mode
 from engine.store.history_reader import History, Period
@@ -59,7 +60,7 @@ def open_console(profile: "Profile", options: "RunOptions", looks: Looks) -> Non
 
     async def work() -> None:
         async with connect(profile, options) as controller, anyio.create_task_group() as tasks:
-            view = View(await anext(controller.snapshots()))
+            view = View(await latest_snapshot(controller))
             greeting = ""
             if isinstance(controller, ServedController):
 

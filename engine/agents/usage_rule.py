@@ -52,10 +52,9 @@ def _memory(situation: Situation) -> list[Proposal]:
 def _vcpus(situation: Situation) -> list[Proposal]:
     proposals = []
     for guest in situation.guests:
-        rates = guest.observation.rates
-        if Counter.CPU in rates:
+        if Counter.CPU in guest.observation.rates:
             # Neon rounds to quarters of a vCPU; with whole ones, only rounding up can ever grow.
-            load = rates[Counter.CPU] + rates.get(Counter.CPU_WAIT, 0.0)
+            load = guest.observation.runnable_cpus
             vcpus = guest.clamp(Resource.VCPUS, math.ceil(load / TARGET_VCPU_LOAD))
             if vcpus != guest.sample.vcpus:
                 proposals.append(Proposal(guest.name, Resource.VCPUS, vcpus, f"load is {load:.1f}"))

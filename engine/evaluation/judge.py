@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 from engine.simulator.world import Moment, Sizes, World
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 from engine.evaluation.judge import Judge
 from engine.guard import USE_MARGIN
 from engine.simulator.world import Moment, Sizes, World

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 from engine.evaluation.comparison import Trial, summarise
 from engine.evaluation.figures import Estimate, estimate, settling_steps
 from engine.evaluation.paper_experiments import (

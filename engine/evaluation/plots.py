@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 from engine.errors import InputError
 from engine.evaluation.comparison import Trial
 from engine.evaluation.figures import estimate

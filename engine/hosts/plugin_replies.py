@@ -6,10 +6,19 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from engine.errors import HostError
-from engine.samples import MAX_VMS, Counter, HostSample, Obstacles, Role, VmSample, VmState
+from engine.samples import (
+    MAX_RESPONSE_MS,
+    MAX_THROUGHPUT,
+    MAX_VMS,
+    Counter,
+    HostSample,
+    Obstacles,
+    Role,
+    VmSample,
+    VmState,
+    figure,
+)
 
-MAX_THROUGHPUT = 1e9
-MAX_RESPONSE_MS = 86_400_000.0
 MAX_MEMORY_MIB = 2**30
 _MAX_COUNT = 1e24
 _MAX_WATTS = 1e6
@@ -49,13 +58,6 @@ class HostReply(_Required):
     memory_mib: float = Field(ge=1, le=MAX_MEMORY_MIB)
     free_memory_mib: float = Field(ge=-MAX_MEMORY_MIB)  # negative on an overcommitted host
     vms: list[VmReply] = Field(max_length=MAX_VMS, fail_fast=True)
-
-
-def figure(value: object, highest: float) -> float | None:
-    """An optional figure: unknown unless it is a number from 0 to `highest`."""
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= highest:
-        return float(value)
-    return None
 
 
 def check_reply(reply: dict[str, Any]) -> HostReply:

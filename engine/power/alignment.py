@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.inference import Floats
+from engine.arrays import Floats
 
 HISTORY_S = 1200.0  # past the longest delay and averaging that the profile accepts
 MIN_COVERAGE = 0.8

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.inference import Floats
+from engine.arrays import Floats
 from engine.power.features import FEATURES, VM_SLOTS, Usage
 
 COMPONENTS = tuple(dict.fromkeys(feature.component for feature in FEATURES))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import BaseModel
 
-from engine.inference import Floats
+from engine.arrays import Floats
 from engine.power.features import CPU_COLUMN, FEATURE_NAMES, FEATURES, VM_SLOTS
 from engine.power.least_squares import solve_non_negative
 from engine.power.model import PowerModel

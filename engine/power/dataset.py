@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.arrays import Floats
 from engine.errors import InputError
-from engine.inference import Floats
 from engine.power.model import PowerModel
 from engine.power.settings import MAX_WATTS, MIN_WATTS
 from engine.tables import Table, column_key, folded, read_table

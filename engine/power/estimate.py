@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+JOULES_PER_KWH = 3.6e6
+
 
 @dataclass(frozen=True, slots=True)
 class VmPower:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.inference import Floats
+from engine.arrays import Floats
 from engine.observation import Observation
 from engine.samples import Counter, Role
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.inference import Floats
+from engine.arrays import Floats
 
 
 def solve_non_negative(gram: Floats, target: Floats) -> Floats:

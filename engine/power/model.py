@@ -8,8 +8,9 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel, ValidationError
 
+from engine.arrays import Floats
 from engine.errors import InputError
-from engine.inference import Floats, OnnxModel
+from engine.inference import OnnxModel
 from engine.shipped import shipped_folder
 
 CARD_KEY = "vconf.power"

@@ -11,7 +11,7 @@ from engine.errors import VconfError
 from engine.hosts.runner import Runner
 from engine.observation import Observation
 from engine.power.attribution import COMPONENTS, share_out
-from engine.power.estimate import PowerEstimate, VmPower
+from engine.power.estimate import JOULES_PER_KWH, PowerEstimate, VmPower
 from engine.power.features import FEATURES, Usage, read_usage
 from engine.power.host_model import HostModel, SavedModel, load_start_model, usual_per_cpu
 from engine.power.profiler import Profiler, start_profiler
@@ -19,7 +19,6 @@ from engine.power.retraining import Retrainer
 from engine.power.settings import PowerSettings
 from engine.samples import MAX_VMS, HostSample
 
-JOULES_PER_KWH = 3.6e6
 MAX_REMEMBERED_VMS = 5 * MAX_VMS
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import anyio
 
-from engine.probes.command import JsonCommand, LogCommand, ProbeRunner
+from engine.hosts.profile_runner import ProfileRunner
+from engine.probes.command import JsonCommand, LogCommand
 from engine.probes.log_file import LogFile
 from engine.probes.log_format import line_format
 from engine.probes.log_lines import LogTally
@@ -80,9 +81,9 @@ def _sources(settings: ProbeSettings, folder: Path, every_s: float) -> Iterator[
         if settings.path is not None:
             yield LogFile(settings.path, tally)
         elif settings.command is not None:
-            yield LogCommand(ProbeRunner(folder), settings.command, tally, every_s)
+            yield LogCommand(ProfileRunner(folder), settings.command, tally, every_s)
     elif settings.command is not None:
-        yield JsonCommand(ProbeRunner(folder), settings.command)
+        yield JsonCommand(ProfileRunner(folder), settings.command)
     if settings.url is not None or settings.memory_url is not None:
         yield from _http_sources(settings)
 

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
-from pathlib import Path
 from typing import IO, Annotated
 
 import anyio
@@ -17,20 +16,6 @@ from engine.probes.reading import GuestMemory, ProbeError, Reading, Requests, So
 
 _MAX_JSON_CHARS = 2**20
 _Figure = Annotated[float | None, Field(default=None, ge=0)]
-
-
-class ProbeRunner(Runner):
-    """Runs in the profile's folder, and never quotes arguments, which may hold secrets."""
-
-    def __init__(self, folder: Path) -> None:
-        super().__init__(timeout_s=math.inf)  # the probe's own deadline applies
-        self._folder = folder
-
-    def _command(self, argv: Sequence[str], timeout_s: float | None) -> list[str]:
-        return ["/bin/sh", "-c", 'cd "$1" && shift && exec "$@"', "sh", str(self._folder), *argv]
-
-    def _describe(self, argv: Sequence[str]) -> str:
-        return f"`{argv[0]}`"
 
 
 class _Figures(BaseModel):

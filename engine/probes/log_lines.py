@@ -5,9 +5,9 @@ from collections import Counter
 
 from engine.probes.log_format import LineFormat
 from engine.probes.reading import ProbeError, Requests, is_failure
+from engine.samples import MAX_RESPONSE_MS
 
 MAX_LINE_BYTES = 64 * 1024
-_MAX_REQUEST_MS = 86_400_000
 _EMPTY_LINE = re.compile(rb"\n(?=\r?\n)")
 
 
@@ -46,7 +46,7 @@ class LogTally:
             status, time = pair[::-1] if self._format.time_first else pair
             time_ms = float(time) * self._format.unit_ms
             # After 101 the time is that of a whole WebSocket session.
-            if status == b"101" or time_ms > _MAX_REQUEST_MS:
+            if status == b"101" or time_ms > MAX_RESPONSE_MS:
                 continue
             timings = requests.failed if is_failure(status.decode()) else requests.served
             timings.count += count

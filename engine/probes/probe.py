@@ -7,10 +7,9 @@ import anyio
 
 from engine.clock import steady_time_s
 from engine.errors import VconfError
-from engine.hosts.plugin_replies import MAX_RESPONSE_MS, MAX_THROUGHPUT, figure
 from engine.probes.reading import GuestMemory, Reading, Requests, Source
 from engine.probes.settings import ProbeSettings
-from engine.samples import Counter, VmSample
+from engine.samples import MAX_RESPONSE_MS, MAX_THROUGHPUT, Counter, VmSample, figure
 
 _FIRST_GAP_S = 0.5  # a rate takes two readings, and `vconf status` does not wait long
 _MISSED_READINGS = 3

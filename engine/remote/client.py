@@ -1,6 +1,6 @@
 """A controller in another process."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +9,9 @@ import anyio
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from engine.commands import Command, Reply
+from engine.encoding import decode
 from engine.errors import VconfError
-from engine.remote.protocol import MAX_ANSWER_BYTES, decode, encode_request, socket_address
-from engine.remote.server import HUNG_UP
+from engine.remote.protocol import HUNG_UP, MAX_ANSWER_BYTES, encode_request, socket_address
 from engine.snapshot import Snapshot
 
 REPLY_TIMEOUT_S = 300.0  # a command may wait behind a step on a slow host
@@ -42,7 +42,7 @@ class AttachedController:
         except VconfError as error:
             return Reply(False, f"no answer from the controller: {error}")
 
-    async def snapshots(self) -> AsyncIterator[Snapshot]:
+    async def snapshots(self) -> AsyncGenerator[Snapshot, None]:
         latest = None
         while True:
             try:

@@ -13,7 +13,8 @@ from prometheus_client.registry import Collector
 
 from engine.errors import VconfError
 from engine.modes import Mode
-from engine.remote.server import HUNG_UP
+from engine.power.estimate import JOULES_PER_KWH
+from engine.remote.protocol import HUNG_UP
 from engine.snapshot import Snapshot, VmView
 from engine.store.figures import is_late, vm_watts
 from engine.store.settings import MetricsSettings
@@ -99,7 +100,10 @@ class _SnapshotCollector(Collector):
             yield _family(f"vm_{name}", meaning, [(labels, read(vm)) for labels, vm in vms])
         yield _family("vm_watts", "Estimated power", [(at, vm_watts(now, vm)) for at, vm in vms])
         shares = now.power.vms.items() if now.power else ()
-        joules = [({"vm": printable(vm)}, _times(share.energy_kwh, 3.6e6)) for vm, share in shares]
+        joules = [
+            ({"vm": printable(vm)}, _times(share.energy_kwh, JOULES_PER_KWH))
+            for vm, share in shares
+        ]
         yield _family("vm_energy_joules", "Estimated energy", joules, "counter")
 
 

@@ -8,20 +8,21 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, get_args
+from typing import Any, get_args
 
-from pydantic import BaseModel, ConfigDict, TypeAdapter
+import anyio
+from pydantic import BaseModel, ConfigDict
 
 from engine.commands import Command
+from engine.encoding import decode, encode
 
 VERSION = 1
 MAX_REQUEST_BYTES = 64 * 1024
 MAX_ANSWER_BYTES = 64 * 1024 * 1024
 MAX_ADDRESS_BYTES = 100  # the kernel's limit is 108
+HUNG_UP = (anyio.BrokenResourceError, anyio.IncompleteRead, anyio.EndOfStream, OSError)
 
-T = TypeVar("T")
 _COMMANDS: dict[str, type[Command]] = {kind.__name__: kind for kind in get_args(Command)}
 
 
@@ -31,27 +32,6 @@ class _Request(BaseModel):
     version: int
     command: str | None = None
     fields: dict[str, Any] = {}
-
-
-@cache
-def _adapter(kind: type) -> TypeAdapter[Any]:
-    # A bare dataclass takes no config, and by default NaN becomes a null that is not read back.
-    optional: Any = kind | None
-    return TypeAdapter(optional, config=ConfigDict(ser_json_inf_nan="constants"))
-
-
-def encode(message: object) -> bytes:
-    """A frozen dataclass as a JSON line."""
-    kind: type = type(message)
-    return _adapter(kind).dump_json(message, warnings=False, fallback=float) + b"\n"
-
-
-def decode(kind: type[T], line: bytes) -> T:
-    """Raises ValueError."""
-    message = _adapter(kind).validate_json(line)  # type: ignore[arg-type]
-    if not isinstance(message, kind):
-        raise ValueError(f"expected a {kind.__name__}")
-    return message
 
 
 def encode_request(command: Command | None) -> bytes:

@@ -12,11 +12,11 @@ from anyio.abc import SocketListener, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from engine.commands import Connection, Reply
+from engine.encoding import encode
 from engine.errors import VconfError
-from engine.remote.protocol import MAX_REQUEST_BYTES, decode_request, encode, socket_address
+from engine.remote.protocol import HUNG_UP, MAX_REQUEST_BYTES, decode_request, socket_address
 
 REQUEST_TIMEOUT_S = 30.0
-HUNG_UP = (anyio.BrokenResourceError, anyio.IncompleteRead, anyio.EndOfStream, OSError)
 
 log = logging.getLogger("vconf")
 

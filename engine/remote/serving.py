@@ -1,6 +1,6 @@
 """A controller with what goes around it: history, the socket and the metrics endpoint."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
@@ -49,7 +49,7 @@ class ServedController:
             self.controller.note_history_problem(self._history.problem)
         return reply
 
-    def snapshots(self) -> AsyncIterator[Snapshot]:
+    def snapshots(self) -> AsyncGenerator[Snapshot, None]:
         return self.controller.snapshots()
 
     def snapshot(self) -> Snapshot:

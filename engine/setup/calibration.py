@@ -12,10 +12,10 @@ from pathlib import Path
 import anyio
 
 from engine.changes import Pin
-from engine.commands import Command, Connection, PinVm, SetSize, UnpinVm
+from engine.commands import Command, Connection, PinVm, SetSize, UnpinVm, latest_snapshot
 from engine.errors import VconfError
 from engine.guard import USE_MARGIN
-from engine.ledger import DRIFT_MIB
+from engine.ledger import DRIFT_MIB, drift
 from engine.profile import Profile
 from engine.remote.serving import ServedController, connect_without_agent
 from engine.samples import Resource
@@ -23,9 +23,7 @@ from engine.setup.calibration_plan import (
     CalibrationPlan,
     Raise,
     guest_to_calibrate,
-    latest_snapshot,
     plan_calibration,
-    size_of,
     view_of,
 )
 from engine.setup.survey import survey_host
@@ -118,8 +116,8 @@ class Calibration:
     async def _give(self, pin_s: float) -> None:
         name, vm = self._plan.vm, await self._view()
         for each in self._plan.raises:
-            drift = DRIFT_MIB if each.resource is Resource.MEMORY else 0
-            if each.resource in vm.pins or abs(size_of(vm, each.resource) - each.old) > drift:
+            moved = abs(vm.size(each.resource) - each.old) > drift(each.resource)
+            if moved or each.resource in vm.pins:
                 raise VconfError(f"{name} has changed since the plan was made; try again")
         raises = {each.resource: each for each in self._plan.raises}
         for resource in (each for each in Resource if each not in vm.pins):
@@ -139,15 +137,15 @@ class Calibration:
         resource, value = raised.resource, raised.old
         if resource is Resource.MEMORY:
             value = await self._safe_memory_mib(value)
-        most = value + (DRIFT_MIB if resource is Resource.MEMORY else 0)
+        most = value + drift(resource)
         back = SetSize(self._plan.vm, resource, value, _PIN_SLACK_S, confirmed=True)
         for _ in range(_REQUESTS):  # a stalled balloon or unplug often yields to a second request
             await self._require(back)
-            vm = await self._view_once(lambda vm: size_of(vm, resource) <= most)
-            if size_of(vm, resource) <= most:
+            vm = await self._view_once(lambda vm: vm.size(resource) <= most)
+            if vm.size(resource) <= most:
                 break
         else:
-            raise VconfError(f"it was requested, but the guest still has {size_of(vm, resource)}")
+            raise VconfError(f"it was requested, but the guest still has {vm.size(resource)}")
         if value > raised.old:
             raise VconfError(f"the guest has come to use more, so it keeps {value} MiB")
         self._say(f"{resource.label}: back to {value}")

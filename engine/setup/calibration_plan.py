@@ -1,11 +1,8 @@
 """What "ample resources" are for one VM: the most that the guard allows and that can be undone."""
 
-from collections.abc import AsyncGenerator
-from contextlib import aclosing
 from dataclasses import dataclass
-from typing import cast
 
-from engine.commands import Connection, SetSize
+from engine.commands import Connection, SetSize, latest_snapshot
 from engine.errors import InputError, VconfError
 from engine.ledger import DRIFT_MIB
 from engine.modes import Mode
@@ -31,11 +28,6 @@ class CalibrationPlan:
     raises: tuple[Raise, ...]
     kept: dict[Resource, str]  # not raised, and why
     used_memory_mib: float | None
-
-
-async def latest_snapshot(connection: Connection) -> Snapshot:
-    async with aclosing(cast(AsyncGenerator[Snapshot, None], connection.snapshots())) as snapshots:
-        return await anext(snapshots)
 
 
 def view_of(snapshot: Snapshot, name: str) -> VmView:
@@ -76,7 +68,7 @@ async def plan_calibration(connection: Connection, vm: VmSample) -> CalibrationP
     }
     raises, kept = [], {}
     for resource, ceiling in ceilings.items():
-        old = size_of(view, resource)
+        old = view.size(resource)
         if reason := _reason_to_keep(vm, view, resource):
             kept[resource] = reason
             continue
@@ -89,10 +81,6 @@ async def plan_calibration(connection: Connection, vm: VmSample) -> CalibrationP
         else:
             kept[resource] = refusal.removeprefix(f"{vm.name}: ")
     return CalibrationPlan(vm.name, tuple(raises), kept, vm.used_memory_mib)
-
-
-def size_of(view: VmView, resource: Resource) -> int:
-    return getattr(view, resource) or 0
 
 
 def _reason_to_keep(vm: VmSample, view: VmView, resource: Resource) -> str | None:

@@ -135,9 +135,7 @@ def _performance(vm: VmSample, survey: Survey, profile: Profile) -> Iterator[Fin
     settings, key = profile.settings_for(vm.name), toml_key(vm.name)
     app = settings.app
     tiers = [each for each in survey.guests if app and profile.settings_for(each.name).app == app]
-    measured = [
-        each for each in (vm, *tiers) if (each.throughput, each.response_ms) != (None, None)
-    ]
+    measured = [each for each in (vm, *tiers) if each.reports_performance]
     if problem := survey.probe_problems.get(vm.name):
         yield Finding("probe", False, problem, f"check [vm.{key}.probe], and the application")
     if measured:
@@ -150,7 +148,7 @@ def _performance(vm: VmSample, survey: Survey, profile: Profile) -> Iterator[Fin
         yield Finding("requests", True, ", ".join(filter(None, figures)))
         if not any(profile.settings_for(each.name).sla_ms for each in (vm, *tiers)):
             yield Finding("SLA", False, "none, so it is never late", f"set sla_ms in [vm.{key}]")
-    elif settings.probe and settings.probe.measures_requests:
+    elif settings.has_probe:
         if not problem:
             yield Finding("requests", False, "its probe has given no figures yet")
     elif survey.sample.virtual_clock and survey.kind == "plugin":

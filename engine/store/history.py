@@ -12,7 +12,7 @@ from pathlib import Path
 
 from engine.changes import Actor, Change, Effect
 from engine.commands import Reply
-from engine.remote.protocol import encode
+from engine.encoding import encode
 from engine.snapshot import Snapshot, StepReport, VmView
 from engine.store.figures import is_late, vm_watts
 from engine.store.history_schema import SCHEMA, TABLES, VERSION

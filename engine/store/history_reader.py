@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from engine.changes import Actor, Change, Effect
+from engine.encoding import decode
 from engine.errors import InputError
-from engine.remote.protocol import decode
 from engine.samples import Resource
 from engine.snapshot import Snapshot
 from engine.store.figures import HostFigure, VmFigure

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
+from engine.power.estimate import JOULES_PER_KWH
 from engine.profile import Profile
 from engine.store.history_reader import History, Period
 
-JOULES_PER_KWH = 3.6e6
 ENOUGH_HOURS = 1.0
 GOOD_ATTAINMENT_PERCENT = 99.0
 COMFORTABLE_CPU_SHARE = 0.7

@@ -14,7 +14,7 @@ from engine.agents.paper.problem import Levels, Mask, Problem
 from engine.agents.paper.settings import PaperSettings
 from engine.agents.paper.trained import CARD_FILE, CLASSIFIER_FILE, Q_FILE, REWARD_FILE, Card
 from engine.agents.paper.traversal import Sample
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 from engine.errors import InputError
 from engine.training.export import mlp_to_onnx
 

@@ -11,8 +11,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVR
 
+from engine.arrays import Floats
 from engine.errors import InputError
-from engine.inference import Floats
 from engine.power.dataset import Dataset
 from engine.power.model import PowerModel
 from engine.training.power_export import export_model

@@ -11,7 +11,7 @@ from sklearn.metrics import pairwise_distances_argmin_min
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.svm import SVR
 
-from engine.inference import Floats
+from engine.arrays import Floats
 from engine.power.least_squares import solve_non_negative
 
 KNEES = (0.03, 0.15)  # power climbs steeply at first, as cores and links leave their sleep states

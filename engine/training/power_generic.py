@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.inference import Floats
+from engine.arrays import Floats
 from engine.power.dataset import read_dataset
 from engine.power.model import GENERIC_FILE
 from engine.shipped import shipped_folder

@@ -7,7 +7,8 @@ from pathlib import Path
 import anyio
 import pytest
 
-from engine.probes.command import JsonCommand, ProbeRunner
+from engine.hosts.profile_runner import ProfileRunner
+from engine.probes.command import JsonCommand
 from engine.profile import load_profile
 from tests.probes.support import PATIENCE_S, free_port, gather, problem_of
 
@@ -59,7 +60,7 @@ async def test_the_shipped_example_through_a_crash(server, monkeypatch):
     example = profile.vm["db"].probe.command
     command = ["127.0.0.1" if word == "db.example.org" else word for word in example]
     assert command != list(example)
-    source = JsonCommand(ProbeRunner(profile.folder), command)
+    source = JsonCommand(ProfileRunner(profile.folder), command)
     await source.read()
     assert (await source.read()).requests.served.count == 0  # its own queries do not count
 

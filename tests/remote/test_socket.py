@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 
 from engine import commands
 from engine.changes import Actor, Pin
+from engine.encoding import decode, encode
 from engine.errors import HostError
 from engine.modes import Mode
 from engine.remote.client import AttachedController, NotListeningError
-from engine.remote.protocol import MAX_REQUEST_BYTES, decode, decode_request, encode
+from engine.remote.protocol import MAX_REQUEST_BYTES, decode_request
 from engine.remote.server import serve
 from engine.samples import Resource
 from engine.snapshot import Snapshot

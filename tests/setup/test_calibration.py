@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import anyio
 import pytest
 
-from engine.commands import PinVm
+from engine.commands import PinVm, latest_snapshot
 from engine.errors import VconfError
 from engine.profile import load_profile
 from engine.reward import Basis, Score
@@ -17,7 +17,7 @@ from engine.setup.calibration import (
     reference_throughput,
     stepping_controller,
 )
-from engine.setup.calibration_plan import latest_snapshot, plan_calibration
+from engine.setup.calibration_plan import plan_calibration
 from engine.setup.survey import survey_host
 
 pytestmark = pytest.mark.anyio

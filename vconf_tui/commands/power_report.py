@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from engine.inference import Floats
+from engine.arrays import Floats
 from engine.text import printable
 from engine.training.power_evaluation import DEFAULT, Comparison, Error
 

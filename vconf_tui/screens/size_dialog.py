@@ -36,7 +36,7 @@ class SizeDialog(Dialog):
         per_vcpu = " per vCPU" if weight_per_vcpu and resource is Resource.WEIGHT else ""
         self.title = f"Set {resource.label}{per_vcpu} of {shorten(vm.name, 36)}"
         self._vm, self._resource, self._ask, self._submit = vm, resource, ask, submit
-        self._old = vm.pending.get(resource) or int(getattr(vm, resource) or 0)
+        self._old = vm.pending.get(resource) or vm.size(resource)
         self._text = str(self._old)
         self._typing = False
         self._pin = 0

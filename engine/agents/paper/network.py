@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from engine.agents.paper.problem import Levels, Problem
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 
 Singles = NDArray[np.float32]
 

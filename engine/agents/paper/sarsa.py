@@ -15,7 +15,7 @@ from engine.agents.paper.learner import (
 from engine.agents.paper.problem import NOP, Levels, Problem
 from engine.agents.paper.settings import PaperSettings
 from engine.agents.paper.trained import Trained
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 
 Key = tuple[int, ...]
 Table = dict[Key, Values]

@@ -12,7 +12,7 @@ from engine.agents.paper.problem import Levels, Parameter, Problem
 from engine.agents.paper.reward import MOST_REWARD, observed_reward
 from engine.agents.paper.workloads import system_metrics
 from engine.changes import Proposal
-from engine.ledger import DRIFT_MIB
+from engine.ledger import drift
 from engine.profile import Profile
 from engine.samples import Resource
 
@@ -123,8 +123,7 @@ class Traversal(Agent):
 def _is_at(parameter: Parameter, guest: Guest, level: int) -> bool:
     """A balloon may stop a little short."""
     size = guest.sample.size(parameter.resource) or 0
-    slack = DRIFT_MIB if parameter.resource is Resource.MEMORY else 0
-    return abs(size - parameter.size(level)) <= slack
+    return abs(size - parameter.size(level)) <= drift(parameter.resource)
 
 
 def _towards(wishes: list[tuple[Parameter, Guest, int]], spendable_mib: int) -> Iterator[Proposal]:

@@ -7,6 +7,7 @@ import anyio
 
 from engine.clock import steady_time_s
 from engine.errors import VconfError, first_cause
+from engine.hosts.profile_runner import ProfileRunner
 from engine.hosts.runner import Runner
 from engine.power.alignment import Reading
 from engine.power.meters.commands import CommandMeter, IpmiMeter
@@ -14,7 +15,6 @@ from engine.power.meters.meter import Meter, plausible
 from engine.power.meters.sysfs import HwmonMeter, RaplMeter
 from engine.power.meters.wattsup import WattsUpMeter
 from engine.power.settings import PowerSettings
-from engine.probes.command import ProbeRunner
 
 MAX_RETRY_S = 300.0  # BMCs lock an account that keeps failing to log in
 MAX_WAITING = 10_000
@@ -22,7 +22,7 @@ MAX_WAITING = 10_000
 
 def choose_meter(settings: PowerSettings, runner: Runner) -> Meter | None:
     if settings.command:
-        return CommandMeter(ProbeRunner(settings.command_folder), settings.command)
+        return CommandMeter(ProfileRunner(settings.command_folder), settings.command)
     if settings.device:
         return WattsUpMeter(runner, settings.device)
     if settings.url:

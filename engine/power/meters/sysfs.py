@@ -100,7 +100,8 @@ class RaplMeter(PolledMeter):
         # The colon leaves out intel-rapl-mmio, which repeats the packages.
         patterns = "intel-rapl:*/name intel-rapl:*/energy_uj intel-rapl:*/max_energy_range_uj"
         zones = _counted_zones(await _read_folders(self._runner, self._root, patterns))
-        self._before = now_s, _ = self._clock(), zones
+        now_s = self._clock()
+        self._before = now_s, zones
         if before is None or before[1].keys() != zones.keys():
             return None
         zone_watts = []
