@@ -14,12 +14,12 @@ from engine.store.history_reader import History, Period
 from engine.store.history_schema import FILE_NAME
 from vconf_tui.app import Console
 from vconf_tui.options import Looks
+from vconf_tui.replay_position import ReplayPosition
 from vconf_tui.running import log_to_stderr, run_until_signal
 from vconf_tui.screens.live import LiveScreen
 from vconf_tui.screens.painted import PaintedScreen
 from vconf_tui.screens.replay import ReplayScreen
 from vconf_tui.terminal import require_terminal
-from vconf_tui.timeline import Timeline
 from vconf_tui.view import View
 
 if TYPE_CHECKING:
@@ -85,9 +85,11 @@ def open_console(profile: "Profile", options: "RunOptions", looks: Looks) -> Non
 
 
 def open_replay(history: History, period: Period, from_start: bool, looks: Looks) -> None:
-    timeline = Timeline(history, period)
+    position = ReplayPosition(history, period)
     if from_start:
-        timeline.move_to(timeline.steps[0])
-    history.snapshot(timeline.step)  # damage is told in a sentence, before the screen opens
+        position.move_to(position.steps[0])
+    # Damage is told in a sentence, before the screen opens.
+    history.snapshot(position.step)
+    position.overview(1)
     launcher = _Launcher(looks)
-    run_until_signal(lambda: launcher.show(lambda: ReplayScreen(timeline)), launcher.stop_gently)
+    run_until_signal(lambda: launcher.show(lambda: ReplayScreen(position)), launcher.stop_gently)

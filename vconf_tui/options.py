@@ -6,6 +6,7 @@ from typing import Annotated, NamedTuple
 
 import typer
 
+from engine.errors import InputError
 from engine.modes import Mode
 from engine.shipped import shipped_folder
 
@@ -32,7 +33,23 @@ StateDirOption = Annotated[
     Path | None,
     typer.Option("--state-dir", metavar="D", help="Where pins, learning and history are kept."),
 ]
+ExplorationOption = Annotated[
+    bool, typer.Option("--allow-exploration", help="Let sizes be tried at random on real VMs.")
+]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def seconds_for(text: str) -> float:
+    """The value of a `--for` option."""
+    from engine.settings import parse_duration_s
+
+    try:
+        seconds = parse_duration_s(text)
+    except ValueError as error:
+        raise InputError(f"--for {text!r}: {error}") from error
+    if seconds == 0:
+        raise InputError("--for needs a time above zero")
+    return seconds
 
 
 class Theme(StrEnum):

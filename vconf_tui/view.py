@@ -10,7 +10,7 @@ from engine.modes import Mode
 from engine.samples import Role
 from engine.snapshot import Snapshot, VmView
 from engine.store.figures import vm_watts
-from vconf_tui.timeline import Timeline
+from vconf_tui.replay_position import ReplayPosition
 from vconf_tui.trends import LiveTrends, Trends
 
 OVERDUE_S = 45.0  # past the step's due time: longer than a host's default deadline
@@ -33,7 +33,7 @@ class View:
     snapshot: Snapshot
     attached: bool = False  # the controller is another process
     read_only: bool = False
-    replay: Timeline | None = None
+    replay: ReplayPosition | None = None
     samples: LiveTrends = field(default_factory=LiveTrends)
     stored: Trends | None = None  # shown in place of the samples
     keys: list[Binding] = field(default_factory=list)  # those that work now

@@ -12,6 +12,7 @@ from engine.arrays import Floats
 from engine.errors import InputError
 from engine.evaluation.comparison import Trial
 from engine.evaluation.figures import estimate
+from engine.folders import prepare_folder
 from engine.text import printable
 
 Measure = Literal["throughput", "response_ms"]
@@ -32,10 +33,7 @@ def prepare_plots(folder: Path) -> None:
     """Call it before a long run, so that the run is not wasted."""
     if find_spec("matplotlib") is None:
         raise InputError("plots need matplotlib: run `pip install matplotlib` beside vconf")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from error
+    prepare_folder(folder)
 
 
 def write_plots(trials: Sequence[Trial], folder: Path) -> None:

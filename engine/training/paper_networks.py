@@ -16,6 +16,7 @@ from engine.agents.paper.trained import CARD_FILE, CLASSIFIER_FILE, Q_FILE, REWA
 from engine.agents.paper.traversal import Sample
 from engine.arrays import Floats
 from engine.errors import InputError
+from engine.folders import prepare_folder
 from engine.training.export import mlp_to_onnx
 
 FEWEST_SAMPLES = 20
@@ -41,6 +42,7 @@ def train_networks(
         raise InputError("no VM in these samples has a size that can change")
     if counts.min() < FEWEST_SAMPLES:
         raise InputError(f"each workload needs {FEWEST_SAMPLES} samples; one has {counts.min()}")
+    prepare_folder(folder)
     states = np.array([sample.state for sample in samples])
     soft = settings.sla == "soft"
     rewards = np.array([each.soft_reward if soft else each.strict_reward for each in samples])
@@ -74,7 +76,6 @@ def train_networks(
         reward_errors=errors,
         classifier_accuracy=round(float(np.mean(guesses == labels[held_out])), 4),
     )
-    folder.mkdir(parents=True, exist_ok=True)
     for name, network in files.items():
         (folder / name).write_bytes(mlp_to_onnx(network, card.stamp(name)))
     (folder / CARD_FILE).write_text(card.model_dump_json() + "\n", encoding="utf-8")

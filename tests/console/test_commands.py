@@ -6,11 +6,12 @@ import os
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import termios
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import httpx
 import pytest
@@ -20,7 +21,7 @@ from typer.testing import CliRunner
 
 from engine.samples import Resource
 from tests.console.file_host import make_host, sizes_in
-from tests.console.scenes import AWKWARD_NAMES
+from tests.console.scenes import AWKWARD_NAMES, minutes, write_history
 from tests.console.tmux import DEADLINE_S, VCONF, wait_for
 from vconf_tui import cli
 from vconf_tui.sizes import parse_size
@@ -137,6 +138,8 @@ def test_a_refused_part_leaves_the_whole_vm_alone(vconf, tmp_path):
         ("set web --memory 1,5G", "1.5G"),
         ("set web --vcpus 0", "whole number"),
         ("pin web --for soon", "duration"),
+        ("calibrate tpc-w --profile demo --for 0", "above zero"),
+        ("compare --plots /dev/null/plots", "cannot write to"),
         ("--mode watch run", "after the command"),
         ("run --steps -1", "--steps"),
         ("run --profile demo --agent nobody", "nobody"),
@@ -149,6 +152,14 @@ def test_bad_usage_exits_2_with_a_sentence(vconf, arguments, message):
     status, out, err = vconf(*arguments.split())
     assert (status, out) == (2, "")
     assert message in err
+
+
+def test_a_replay_of_damaged_steps_ends_before_the_screen_opens(vconf, tmp_path):
+    write_history(tmp_path / "history.db", minutes(3))
+    with closing(sqlite3.connect(tmp_path / "history.db")) as db:
+        db.execute("ALTER TABLE steps RENAME reward TO lost")
+    status, _, message = vconf("replay", "--file", str(tmp_path / "history.db"))
+    assert (status, "cannot read the history" in message) == (2, True)
 
 
 def test_the_console_needs_a_terminal():

@@ -7,8 +7,8 @@ import pytest
 from engine.store.history_reader import History, Period
 from tests.console.piloting import seated
 from tests.console.scenes import START_S, change, minutes, vm, write_history
+from vconf_tui.replay_position import ReplayPosition
 from vconf_tui.screens.replay import ReplayScreen
-from vconf_tui.timeline import Timeline
 
 pytestmark = pytest.mark.anyio
 
@@ -22,7 +22,7 @@ def night(tmp_path):
     steps[102] = replace(steps[102], recent_changes=(change(time_s=steps[102].time_s),))
     write_history(tmp_path / "history.db", steps)
     with closing(History(tmp_path / "history.db")) as history:
-        yield Timeline(history, Period())
+        yield ReplayPosition(history, Period())
 
 
 async def test_every_key_lands_on_its_step(night):

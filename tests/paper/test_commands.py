@@ -87,6 +87,11 @@ def test_networks_trained_for_a_users_host_serve_it(plugin_host, samples, tmp_pa
     assert last["reward"] > 0.9
 
 
+def test_training_does_not_begin_without_a_folder_to_write(samples):
+    with pytest.raises(InputError, match="cannot write to"):
+        vconf("paper", "train", samples, "--out", samples / "networks")
+
+
 def test_samples_as_an_editor_saves_them_and_in_two_files(samples, tmp_path):
     problem, rows = read_samples([samples])
     (edited := tmp_path / "s").write_bytes(

@@ -2,7 +2,6 @@
 
 import json
 import sys
-import tempfile
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -69,7 +68,7 @@ def compare(
 @app.command()
 def train(
     out: Annotated[Path, typer.Option(metavar="D", help="The folder to write.")] = Path("models"),
-    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1)] = 1,
+    seed: Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Fixes the random choices.")] = 1,
     from_history: Annotated[
         bool, typer.Option("--from-history", help="Fine-tune on the host's recorded history.")
     ] = False,
@@ -77,14 +76,10 @@ def train(
     state_dir: StateDirOption = None,
 ) -> None:
     """Train the default agent's reward and Q networks."""
-    from engine.errors import InputError
+    from engine.folders import prepare_folder
     from engine.training.agent_networks import Recipe, train_networks
 
-    try:
-        out.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=out).close()  # fail now, not after the training
-    except OSError as error:
-        raise InputError(f"cannot write to {out}: {error.strerror}") from error
+    prepare_folder(out)
     if from_history:
         quality = _fine_tune(profile, state_dir, out, seed)
     else:

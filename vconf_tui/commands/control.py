@@ -11,6 +11,7 @@ import typer
 from engine.errors import InputError
 from vconf_tui.options import (
     AsciiOption,
+    ExplorationOption,
     JsonOption,
     Looks,
     ModeOption,
@@ -26,9 +27,6 @@ AgentOption = Annotated[
 ]
 SeedOption = Annotated[
     int | None, typer.Option(min=0, metavar="S", help="Makes a simulated run repeatable.")
-]
-ExplorationOption = Annotated[
-    bool, typer.Option("--allow-exploration", help="Let an agent try sizes at random.")
 ]
 
 

@@ -8,7 +8,7 @@ import typer
 
 from engine.errors import InputError
 from engine.modes import Mode
-from vconf_tui.options import ProfileOption, StateDirOption
+from vconf_tui.options import ProfileOption, StateDirOption, seconds_for
 
 if TYPE_CHECKING:
     from engine.commands import Command
@@ -42,15 +42,7 @@ YesOption = Annotated[
 
 
 def _pin_s(text: str | None) -> float | None:
-    from engine.settings import parse_duration_s
-
-    try:
-        seconds = None if text is None else parse_duration_s(text)
-    except ValueError as error:
-        raise InputError(f"--for {text!r}: {error}") from error
-    if seconds == 0:
-        raise InputError("--for needs a time above zero")
-    return seconds
+    return None if text is None else seconds_for(text)
 
 
 def _deliver(profile: str | None, state_dir: Path | None, *commands: "Command") -> None:
@@ -63,8 +55,8 @@ def _deliver(profile: str | None, state_dir: Path | None, *commands: "Command") 
 def set_size(
     vm: VmArgument,
     memory: Annotated[str | None, typer.Option(metavar="SIZE", help="In MiB, or as 1.5G.")] = None,
-    vcpus: Annotated[str | None, typer.Option(metavar="N")] = None,
-    weight: Annotated[str | None, typer.Option(metavar="N")] = None,
+    vcpus: Annotated[str | None, typer.Option(metavar="N", help="The number online.")] = None,
+    weight: Annotated[str | None, typer.Option(metavar="N", help="On Xen, for each vCPU.")] = None,
     pin_for: ForOption = None,
     yes: YesOption = False,
     dry_run: Annotated[

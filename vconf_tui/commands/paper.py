@@ -10,7 +10,7 @@ import typer
 
 from engine.errors import VconfError
 from engine.text import printable
-from vconf_tui.options import ProfileOption, StateDirOption
+from vconf_tui.options import ExplorationOption, ProfileOption, StateDirOption
 
 app = typer.Typer()
 
@@ -26,9 +26,7 @@ def sample(
         str | None,
         typer.Option(metavar="NAME", help="The load that runs now, or one simulated phase."),
     ] = None,
-    allow_exploration: Annotated[
-        bool, typer.Option("--allow-exploration", help="Let it re-size real VMs at random.")
-    ] = False,
+    allow_exploration: ExplorationOption = False,
     seed: SeedOption = 1000,
     state_dir: StateDirOption = None,
 ) -> None:

@@ -13,7 +13,7 @@ import typer
 
 from engine.errors import InputError
 from engine.text import printable
-from vconf_tui.options import JsonOption, ProfileOption
+from vconf_tui.options import JsonOption, ProfileOption, seconds_for
 
 if TYPE_CHECKING:
     from engine.power.dataset import Dataset
@@ -113,15 +113,11 @@ def record(
     """Add the host's counters and measured watts to a CSV file. Never writes to a VM."""
     from engine.power.recording import record_power
     from engine.profile import load_profile
-    from engine.settings import parse_duration_s
     from vconf_tui.running import run_until_signal
 
     if not re.fullmatch(r"(\w[\w .+-]{0,63})?", workload):
         raise InputError("--workload takes a short name of letters, digits, spaces and . + - _")
-    try:
-        duration_s = math.inf if duration is None else parse_duration_s(duration)
-    except ValueError as error:
-        raise InputError(f"--for: {error}") from error
+    duration_s = math.inf if duration is None else seconds_for(duration)
     run_until_signal(
         partial(record_power, load_profile(profile), data, workload, duration_s, _tell)
     )

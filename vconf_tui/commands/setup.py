@@ -11,7 +11,7 @@ import typer
 
 from engine.errors import InputError, VconfError
 from engine.text import printable
-from vconf_tui.options import JsonOption, ProfileOption, StateDirOption
+from vconf_tui.options import JsonOption, ProfileOption, StateDirOption, seconds_for
 
 if TYPE_CHECKING:
     from engine.profile import Profile
@@ -71,7 +71,7 @@ def doctor(
     fix: Annotated[bool, typer.Option("--fix", help="Turn on libvirt's guest statistics.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """List what can be read and changed on each VM, and how to fix the rest."""
+    """Check each VM, and say how to fix what is missing."""
     import anyio
 
     from engine.profile import load_profile
@@ -118,19 +118,18 @@ def calibrate(
     profile: ProfileOption = None,
     state_dir: StateDirOption = None,
 ) -> None:
-    """Measure a VM's reference throughput, with ample resources for a while."""
+    """Measure a VM's reference throughput.
+
+    It gets ample resources for a while, and then its present sizes back.
+    """
     import anyio
 
     from engine.profile import load_profile
-    from engine.settings import parse_duration_s
     from engine.setup.calibration import make_plan, steps_for
     from vconf_tui.running import log_to_stderr
 
     settings = load_profile(profile)
-    try:
-        steps = steps_for(parse_duration_s(duration), settings.interval_s)
-    except ValueError as error:
-        raise InputError(f"--for: {error}") from error
+    steps = steps_for(seconds_for(duration), settings.interval_s)
     log_to_stderr()
     plan = anyio.run(make_plan, settings, state_dir, vm)
     _say(f"For {steps} intervals of {settings.interval_s:g} s, {vm} would have:")

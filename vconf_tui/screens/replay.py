@@ -8,10 +8,10 @@ from engine.errors import VconfError
 from engine.store.history_reader import Landmark
 from engine.store.moments import parse_moment
 from vconf_tui.pages import Page
+from vconf_tui.replay_position import ReplayPosition
 from vconf_tui.screens.browsing import BROWSING_KEYS, BrowsingScreen
 from vconf_tui.screens.dialogs import Prompt
 from vconf_tui.screens.painted import key
-from vconf_tui.timeline import Timeline
 from vconf_tui.view import View
 
 _TIME = "Move in time"
@@ -34,14 +34,14 @@ class ReplayScreen(BrowsingScreen):
     KEYS = (*REPLAY_KEYS, *BROWSING_KEYS)
     BINDINGS: ClassVar[list[BindingType]] = [*REPLAY_KEYS]
 
-    def __init__(self, timeline: Timeline) -> None:
-        history, step = timeline.history, timeline.step
+    def __init__(self, position: ReplayPosition) -> None:
+        history, step = position.history, position.step
         stored = history.trends(step)
         super().__init__(
-            View(history.snapshot(step), read_only=True, replay=timeline, stored=stored)
+            View(history.snapshot(step), read_only=True, replay=position, stored=stored)
         )
         self.view.arrange()
-        self._timeline = timeline
+        self._position = position
         self._playing = False
 
     def on_mount(self) -> None:
@@ -53,16 +53,16 @@ class ReplayScreen(BrowsingScreen):
         return [*back, *moves, "skip(-3600)", "skip(3600)", *super().footer_actions()]
 
     def action_step(self, steps: int) -> None:
-        self._show(self._timeline.step + steps)
+        self._show(self._position.step + steps)
 
     def action_skip(self, seconds: int) -> None:
-        step = self._timeline.history.step_at(self.view.snapshot.time_s + seconds)
+        step = self._position.history.step_at(self.view.snapshot.time_s + seconds)
         # A gap in the history may be longer than the skip.
-        self._show(step + (seconds > 0) if step == self._timeline.step else step)
+        self._show(step + (seconds > 0) if step == self._position.step else step)
 
     def action_seek(self, landmark: Landmark, direction: int) -> None:
-        step = self._timeline.history.nearest(landmark, self._timeline.step, direction)
-        if step in self._timeline.steps and step is not None:
+        step = self._position.history.nearest(landmark, self._position.step, direction)
+        if step in self._position.steps and step is not None:
             self._show(step)
         else:
             what = "change" if landmark == "changed" else "SLA violation"
@@ -70,7 +70,7 @@ class ReplayScreen(BrowsingScreen):
 
     def action_go_to(self) -> None:
         def go(text: str) -> None:
-            history = self._timeline.history
+            history = self._position.history
             self._show(history.step_at(parse_moment(text, history.now_s(), history.virtual_clock)))
 
         example = "+2:30" if self.view.snapshot.virtual_clock else "03:15"
@@ -82,15 +82,15 @@ class ReplayScreen(BrowsingScreen):
 
     def _play_on(self) -> None:
         self.action_step(1)
-        if self._playing and self._timeline.step == self._timeline.steps[-1]:
+        if self._playing and self._position.step == self._position.steps[-1]:
             self.action_play()
 
     def _show(self, step: int) -> None:
-        timeline = self._timeline
-        timeline.move_to(step)
+        position = self._position
+        position.move_to(step)
         try:
-            self.view.show(timeline.history.snapshot(timeline.step))
-            self.view.stored = timeline.history.trends(timeline.step)
+            self.view.show(position.history.snapshot(position.step))
+            self.view.stored = position.history.trends(position.step)
         except VconfError as error:
             self.say(str(error), problem=True)
         self.redraw()

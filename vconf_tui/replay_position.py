@@ -5,7 +5,7 @@ from math import nan
 from engine.store.history_reader import History, Period, Stretch
 
 
-class Timeline:
+class ReplayPosition:
     def __init__(self, history: History, period: Period) -> None:
         self.history = history
         self.steps = history.replayable_in(period)
@@ -14,7 +14,7 @@ class Timeline:
         self._overview: list[Stretch] = []
 
     @property
-    def position(self) -> str:
+    def label(self) -> str:
         return f"step {self.step - self.steps[0] + 1}/{len(self.steps)}"
 
     def move_to(self, step: int) -> None:
