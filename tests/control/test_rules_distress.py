@@ -121,6 +121,7 @@ def test_the_agent_undoes_a_cut_that_made_a_vm_late(make_rig, resource, cliff, d
         db.response_ms = 600 if late[-1] else 20
         rig.step()
     assert sum(late) <= 4 and not late[-1], late
+    assert web.response_ms == 20
 
 
 @pytest.mark.parametrize(("resource", "cut", "old"), CUTS)

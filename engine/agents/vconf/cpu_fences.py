@@ -32,31 +32,37 @@ class Fence:
 def vcpu_fence(valuer: Valuer) -> Fence:
     signals, below_peak = valuer.signals, valuer.outlook.below_peak
     start, (kept, outranked) = signals.vcpus, _kept_and_outranked(valuer)
-    (low, high), untabooed = _bounds(valuer, Resource.VCPUS, start)
+    allowed, untabooed = _bounds(valuer, Resource.VCPUS, start)
     # Only a full host justifies leaving a VM's vCPUs nearly saturated.
     busiest = 1.0 if signals.hold.host_busy > FULL_SHARE else CONTENDED_SHARE
     surge = np.exp(np.minimum(below_peak, 0.4))
     needed = np.ceil(signals.cpu_use * np.maximum(surge, 1 / busiest))
     needed = np.where(kept, np.ceil(1.1 * np.maximum(needed, signals.appetite)) + 1, needed)
-    needed = np.minimum(np.where(outranked, 0, needed), untabooed[1])  # an undo is always open
+    needed = np.where(outranked, 0, needed)
     usable = np.ceil(3 * signals.appetite * np.exp(below_peak.clip(0, 1))) + 1
     usable = np.minimum(usable, np.ceil(signals.cpu_limit))
-    return Fence(start, (np.clip(needed, low, start), np.clip(usable, start, high)), untabooed)
+    return _fence(start, (needed, usable), allowed, untabooed)
 
 
 def weight_fence(valuer: Valuer, scale: WeightScale) -> Fence:
     signals, (kept, outranked) = valuer.signals, _kept_and_outranked(valuer)
     start = np.array([each.guest.sample.weight or scale.default for each in valuer.members], float)
-    (low, high), untabooed = _bounds(valuer, Resource.WEIGHT, start)
+    allowed, untabooed = _bounds(valuer, Resource.WEIGHT, start)
     # Weights matter only among VMs that compete. Otherwise they may just return to normal.
     waiting = np.nan_to_num(signals.cpu_wait) > 0.15 * signals.cpu_use
     contended = (signals.hold.host_busy > CONTENDED_SHARE) | waiting.any()
     pressed = signals.appetite > 0.5 * np.minimum(signals.vcpus, signals.hold.share)
     may_rise = contended & (pressed | (signals.probed > 0)) & ~outranked
-    high = np.where(may_rise, high, np.clip(scale.default, start, high))
-    low = np.where(kept, start, np.where(contended, low, np.clip(scale.default, low, start)))
-    low = np.clip(np.ceil(LIGHTEST * scale.default), low, start)
-    return Fence(start, (low, np.clip(HEAVIEST * scale.default, start, high)), untabooed)
+    heaviest = scale.default * np.where(may_rise, HEAVIEST, 1)
+    lightest = np.where(kept, start, np.ceil(scale.default * np.where(contended, LIGHTEST, 1)))
+    return _fence(start, (lightest, heaviest), allowed, untabooed)
+
+
+def _fence(start: Floats, sensible: Bounds, allowed: Bounds, untabooed: Bounds) -> Fence:
+    """Staying is always open, and so is an undo that the guard allows."""
+    low = np.clip(np.minimum(sensible[0], untabooed[1]), allowed[0], start)
+    high = np.clip(np.maximum(sensible[1], untabooed[0]), start, allowed[1])
+    return Fence(start, (low, high), untabooed)
 
 
 def _kept_and_outranked(valuer: Valuer) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.agents.vconf.cpu_search import TABOO_COST
 from engine.agents.vconf.reads_outlook import LOG_IO_LEVELS, swap_left
 from engine.agents.vconf.signals import Move
 from engine.agents.vconf.valuation import Member, Valuer
@@ -18,6 +17,7 @@ SMALLEST_UNIT_MIB = 32
 FEW_READS_PER_S = 2
 MANY_READS = 0.5  # for each request
 FULL_SHARE = 0.65
+TABOO_COST = 2.0  # of staying as far below a taboo as the VM is now
 SMALLEST_MOVE_MIB = 64
 MOST_UNITS = 2048
 GROWTHS = np.array([0.07, 0.15, 0.3, 0.5, 0.8, 1.3, 2.2])
@@ -177,7 +177,8 @@ def _costs(valuer: Valuer, member: Member, sizes_mib: Floats, move_cost: float) 
     if guest.observation.swapping:
         danger = danger + 0.5 * (swap_left(guest, sizes_mib) > 0).mean(axis=1)
     if taboo := known.taboos.get(Resource.MEMORY):
-        danger = danger + TABOO_COST * np.clip((taboo.size - sizes_mib - 64) / 64, 0, 1)
+        short_mib = np.maximum(taboo.size - sizes_mib - SMALLEST_MOVE_MIB, 0)
+        danger = danger + TABOO_COST * short_mib / max(short_mib[0], SMALLEST_MOVE_MIB)
     # Of two sizes that serve alike, the nearer one leaves more for later.
     if guest.standing.late:  # distress comes before the dead band that recent moves have widened
         steps = np.where(sizes_mib > size_mib, valuer.tuning.move_cost / move_cost, steps)
