@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from prometheus_client import CollectorRegistry, Histogram, start_http_server
 
-THINK_S = 0.8  # on average, between a reply and the client's next request
+THINK_S = 3.0  # on average, between a reply and the client's next request
 METRIC = "lab_request_duration_seconds"
 
 
@@ -21,10 +21,10 @@ class Role:
     data_mib: int = 1
 
 
-CPU_BOUND = Role(clients=12, cpu_ms=100)  # 1.3 CPUs
-DATA_BOUND = Role(clients=10, cpu_ms=2, blocks=4, data_mib=560)
-LIGHT = Role(clients=2, cpu_ms=10)
-MOST_CLIENTS = 12
+CPU_BOUND = Role(clients=20, cpu_ms=150)  # 0.95 CPUs: more would leave dom0 no real core
+DATA_BOUND = Role(clients=20, cpu_ms=2, blocks=6, data_mib=560)
+LIGHT = Role(clients=4, cpu_ms=10)
+MOST_CLIENTS = 20
 
 
 @dataclass(frozen=True)

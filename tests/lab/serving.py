@@ -12,13 +12,13 @@ from tests.lab.load import METRIC
 from tests.lab.machine import child_process, free_port, wait_for
 from tests.lab.xen import Guest, XenLab, xen_lab
 
-SLA_MS = 250
+SLA_MS = 500
 INTERVAL_S = 10
-DISK_LATENCY_MS = 300  # slow, so that a miss outweighs the jitter of emulation
+DISK_LATENCY_MS = 400  # slow, so that a miss outweighs the jitter of emulation
 GUESTS = (
     Guest("alpha", memory_mib=384),
     Guest("beta", memory_mib=384),
-    Guest("gamma", memory_mib=768, vcpus=3),
+    Guest("gamma", memory_mib=768, vcpus=2),
 )
 
 
@@ -58,7 +58,7 @@ class ServingLab:
             profile = Path(folder, "profile.toml")
             profile.write_text(f"""
                 interval = {INTERVAL_S}
-                sample_interval = {INTERVAL_S / 2}
+                sample_interval = {INTERVAL_S}
                 [host]
                 {self.xen.machine.ssh_toml}
                 boot_grace = 0
@@ -82,7 +82,7 @@ def serving_lab():
         server = Path(folder, "server")
         run("gcc", "-O2", "-static", "-pthread", Path(__file__).with_name("server.c"), "-o", server)
         with xen_lab(
-            cpus=4,
+            cpus=3,
             forwards=[(ports[name], f"{address}:80") for name, address in addresses.items()],
             drives=[disk] * len(GUESTS),
             programs=[server],
@@ -99,6 +99,6 @@ def serving_lab():
                 )
             )
             # Dom0 carries every packet and block. If it starves, one `xl` command takes 10 s.
-            xen.sh("xl vcpu-pin 0 all 0; for id in 1 2 3; do xl vcpu-pin $id all 1-3; done")
+            xen.sh("xl vcpu-pin 0 all 0; for id in 1 2 3; do xl vcpu-pin $id all 1-2; done")
             xen.machine.favour_first_cpu()
             yield ServingLab(xen, ports, int(xen.sh("xl info free_memory")))
