@@ -63,7 +63,7 @@ async def _open_host(
         case "simulated":
             from engine.simulator.host import SimulatedHost
 
-            yield SimulatedHost.from_profile(profile, seed)
+            yield SimulatedHost(profile, seed)
         case "plugin":
             from engine.hosts.plugin import open_plugin_host
 

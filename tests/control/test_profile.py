@@ -96,6 +96,11 @@ def test_an_error_repeats_no_password(load, table):
     assert "hunter2" not in str(caught.value)
 
 
+def test_sizes_take_a_unit_in_the_other_tables_too(load):
+    profile = load('[history]\nmax_size_mib = "2G"\n[paper]\nmemory_step_mib = "512M"')
+    assert (profile.history.max_size_mib, profile.paper.memory_step_mib) == (2048, 512)
+
+
 def test_profiles_are_found_by_path_then_by_name_then_in_the_users_folder(tmp_path):
     assert load_profile(None) == Profile()
     user_profile_path().parent.mkdir(parents=True)

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from engine.settings import AnyCase, ProfilePath, Section
+from engine.settings import AnyCase, Mebibytes, ProfilePath, Section
 
 SlaForm = Literal["strict", "soft"]
 
@@ -13,7 +13,7 @@ class PaperSettings(Section):
     """The defaults are the paper's."""
 
     models: ProfilePath | None = None  # a folder written by `vconf paper train`
-    memory_step_mib: int = Field(256, ge=64, le=1 << 20)
+    memory_step_mib: Mebibytes = Field(256, ge=64, le=1 << 20)
     weight_step: int = Field(256, ge=1, le=65535)
     max_weight: int = Field(1024, ge=1, le=65535)
     max_total_weight: int | None = Field(None, ge=1, le=1 << 30)
