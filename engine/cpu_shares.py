@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.arrays import Floats as Floats
+from engine.arrays import Floats
 
 MOST_PIECES = 16
 

@@ -97,7 +97,8 @@ def _beside_profile(path: Path, info: ValidationInfo) -> Path:
 Seconds = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=LONGEST_S)]
 SecondsOrZero = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=LONGEST_S)]
 Milliseconds = Annotated[float, BeforeValidator(_milliseconds)]
-Mebibytes = Annotated[int, BeforeValidator(_mebibytes)]
+MemoryUnits = BeforeValidator(_mebibytes)
+Mebibytes = Annotated[int, MemoryUnits]
 AnyCase = BeforeValidator(_lowered)  # for keywords: Annotated[Literal["xen"], AnyCase]
 ProfilePath = Annotated[Path, AfterValidator(_beside_profile)]
 CommandLine = Annotated[tuple[str, ...], BeforeValidator(_words), Field(min_length=1)]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 from engine.profile import Profile
 from engine.simulator.settings import Scenario, SimulationSettings, Suite
 from engine.simulator.traces import read_trace

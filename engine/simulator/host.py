@@ -9,13 +9,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 from engine.errors import HostError
 from engine.hosts.interface import Host
 from engine.profile import Profile
 from engine.samples import Counter, HostSample, Resource, VmSample, WeightScale
 from engine.simulator.page_cache import warmed_mib
-from engine.simulator.profiles import simulated_profile
 from engine.simulator.wattage import Draw, counter_rates, draw
 from engine.simulator.world import Moment, Sizes, World
 
@@ -44,30 +43,23 @@ class SimulatedHost(Host):
     def __init__(self, profile: Profile, seed: int | None) -> None:
         self.world = world = World(profile)
         self.speed = world.settings.speed
-        self.identity = f"simulated {world.names}"
+        self.identity = world.settings.model_dump_json(exclude={"speed"})
         self.truth: Truth | None = None
         self._rng = np.random.default_rng(seed)
         self._time_s = 0.0
         self._sizes = Sizes(*(getattr(world.initial, key).copy() for key in Sizes.__slots__))
         self._target_mib = self._sizes.memory_mib.copy()
-        self._moment = world.moment(0.0, profile.interval_s)
+        self._enter(world.moment(0.0, profile.interval_s))
         self._cache_mib = self._fillable_mib()
         hidden = {each for key in world.settings.hidden for each in _HIDDEN_COUNTERS.get(key, ())}
         self._counters = {key: np.zeros(len(world.names)) for key in Counter if key not in hidden}
         self._dom0_cpu_seconds = 0.0
         self._meter_watts: float | None = None
 
-    @classmethod
-    def from_profile(cls, profile: Profile, seed: int | None) -> "SimulatedHost":
-        return cls(simulated_profile(profile, seed), seed)
-
-    @property
-    def label(self) -> str:  # type: ignore[override]
-        return self._moment.workloads.phase.name or "host"
-
     async def advance(self, seconds: float) -> None:
         settings, rng = self.world.settings, self._rng
-        moment = self._moment = self.world.moment(self._time_s, seconds)
+        moment = self.world.moment(self._time_s, seconds)
+        self._enter(moment)
         work = moment.workloads
         self._sizes.memory_mib[:] = self._target_mib
         half = seconds / 2 / work["warm_s"]
@@ -137,6 +129,9 @@ class SimulatedHost(Host):
 
     def lock(self, socket_path: str) -> AbstractAsyncContextManager[None]:
         return nullcontext()  # each process has a simulation of its own
+
+    def _enter(self, moment: Moment) -> None:
+        self._moment, self.label = moment, moment.workloads.phase.name or "host"
 
     def _fillable_mib(self) -> Floats:
         """A cache holds no more than twice the working set, so a larger one starts out cold."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 
 RESIDENT_MARGIN = 1.03  # the kernel swaps a little before memory is gone
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.cpu_shares import Floats, available_cpus
+from engine.arrays import Floats, total
+from engine.cpu_shares import available_cpus
 
 ROUNDS = 5
 DISK_STEPS = 4
@@ -59,7 +60,7 @@ def solve(
     """`weight` is each whole VM's. Of its `ios`, a request waits for `waited_ios`."""
     runnable = np.minimum(vcpus, load.threads)
     alone_s = load.cpu_s * (1 + load.vcpu_cost * (vcpus - 1))
-    overcommit = np.maximum(_total(vcpus) / machine.cpus - 1, 0)
+    overcommit = np.maximum(total(vcpus) / machine.cpus - 1, 0)
     # A preempted vCPU stalls its siblings: a one-vCPU guest pays nothing.
     preemption = machine.overcommit_cost * np.sqrt(overcommit) * np.log(vcpus)
     crowd = load.variability * np.maximum(load.clients - 1, 0.01) / np.maximum(load.clients, 1)
@@ -69,8 +70,8 @@ def solve(
     other_tiers_s = np.zeros_like(throughput)
     busy = np.minimum(throughput * alone_s / runnable, 0.99)
     cpus: Scalar = machine.cpus
-    host_busy = np.minimum(_total(throughput * alone_s) / cpus, 1)
-    disk_load = np.clip(_total(throughput * ios) / machine.disk_iops, 1e-6, 0.9)
+    host_busy = np.minimum(total(throughput * alone_s) / cpus, 1)
+    disk_load = np.clip(total(throughput * ios) / machine.disk_iops, 1e-6, 0.9)
     disk_logit = np.log(disk_load / (1 - disk_load))
     disk_s = waited_ios * _disk_latency_s(machine, disk_logit)
 
@@ -80,7 +81,7 @@ def solve(
         demand = runnable * _busy_share(clients * cpu_s / runnable, patience_s, cpu_s / runnable)
         capacity = np.minimum(runnable, available_cpus(demand, weight, cpus))
         # A waking vCPU queues behind heavier rivals.
-        lightness = (_total(weight * demand) / _total(demand) / weight) ** 0.7
+        lightness = (total(weight * demand) / total(demand) / weight) ** 0.7
         delay = machine.run_queue_delay * host_busy ** np.sqrt(2 * machine.cpus) * lightness
         if machine.scheduler == "lottery":
             capacity = capacity / (1 + 0.25 * host_busy**4 * lightness / (1 + lightness))
@@ -97,15 +98,15 @@ def solve(
             # Newton's step towards the latency at which the disk carries what is asked of it.
             asked = throughput * ios / machine.disk_iops
             carried = 1 / (1 + np.exp(-disk_logit))
-            slope = carried * (1 - carried) + carried * _total(asked * disk_s / cycle_s)
-            disk_logit = disk_logit + np.clip((_total(asked) - carried) / slope, -1.2, 1.2)
+            slope = carried * (1 - carried) + carried * total(asked * disk_s / cycle_s)
+            disk_logit = disk_logit + np.clip((total(asked) - carried) / slope, -1.2, 1.2)
             disk_s = waited_ios * _disk_latency_s(machine, disk_logit)
         response_s = cycle_s - load.think_s
         if machine.same_app is not None:
             other_tiers_s = (other_tiers_s + (response_s - other_tiers_s) @ machine.same_app) / 2
-        dom0_cpu_use = np.minimum(_total(throughput * ios) * machine.io_cpu_s, machine.cpus / 4)
+        dom0_cpu_use = np.minimum(total(throughput * ios) * machine.io_cpu_s, machine.cpus / 4)
         cpus = machine.cpus - dom0_cpu_use
-        host_busy = np.minimum(_total(throughput * cpu_s) / cpus, 1)
+        host_busy = np.minimum(total(throughput * cpu_s) / cpus, 1)
 
     cpu_use = throughput * cpu_s
     waiting = np.maximum(demand - cpu_use, 0) * (capacity < runnable)
@@ -117,11 +118,6 @@ def solve(
         np.minimum(waiting, runnable - cpu_use).clip(0),
         dom0_cpu_use,
     )
-
-
-def _total(values: Floats) -> Floats:
-    total: Floats = values.sum(axis=-1, keepdims=True)
-    return total
 
 
 def _busy_share(work_s: Floats, patience_s: Floats, queue_s: Floats) -> Floats:

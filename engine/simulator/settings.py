@@ -5,7 +5,15 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from engine.samples import MAX_VMS
-from engine.settings import AnyCase, ProfilePath, Seconds, SecondsOrZero, Section
+from engine.settings import (
+    AnyCase,
+    Mebibytes,
+    MemoryUnits,
+    ProfilePath,
+    Seconds,
+    SecondsOrZero,
+    Section,
+)
 
 Curve = Literal["zipf", "exponential", "linear", "cliff", "sigmoid", "two-tier", "hyperbolic"]
 Signal = Literal["performance", "memory", "wait", "disk", "counters", "meter", "dom0"]
@@ -14,6 +22,7 @@ Scenario = Literal["steps", "steady", "traces", "too-small"]
 Share = Annotated[float, Field(ge=0, le=1)]
 Amount = Annotated[float, Field(ge=0, le=1e9)]
 Positive = Annotated[float, Field(ge=1e-3, le=1e9)]
+Size = Annotated[Positive, MemoryUnits]
 
 
 class Workload(Section):
@@ -28,8 +37,8 @@ class Workload(Section):
     variability: Positive = 1  # scales the time spent queueing
     threads: float = Field(256, ge=1)
     vcpu_cost: Share = 0.01  # extra CPU time for each vCPU past the first
-    used_memory_mib: Positive = 300
-    working_set_mib: Positive = 200
+    used_memory_mib: Size = 300
+    working_set_mib: Size = 200
     curve: Annotated[Curve, AnyCase] = "zipf"
     skew: Positive = 1
     reads: Amount = 0  # with an empty page cache
@@ -44,8 +53,8 @@ class Workload(Section):
 
 
 class SimulatedVm(Workload):
-    memory_mib: int = Field(1024, ge=128)
-    max_memory_mib: int | None = Field(None, ge=128)
+    memory_mib: Mebibytes = Field(1024, ge=128)
+    max_memory_mib: Mebibytes | None = Field(None, ge=128)
     vcpus: int = Field(2, ge=1)
     max_vcpus: int | None = Field(None, ge=1)
     weight: int = Field(256, ge=1, le=65535)
@@ -67,8 +76,8 @@ class SimulationSettings(Section):
     traces: tuple[ProfilePath, ...] = ()  # for the "traces" scenario
     speed: Positive = 30
     cpus: int = Field(8, ge=1, le=4096)
-    memory_mib: int = Field(8192, ge=128)
-    dom0_memory_mib: int = Field(0, ge=0)
+    memory_mib: Mebibytes = Field(8192, ge=128)
+    dom0_memory_mib: Mebibytes = Field(0, ge=0)
     scheduler: Annotated[Literal["weighted", "lottery"], AnyCase] = "weighted"
     queue: Annotated[Literal["servers", "sharing"], AnyCase] = "servers"
     disk: Annotated[Literal["queue", "knee"], AnyCase] = "queue"

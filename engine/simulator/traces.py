@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 from engine.errors import InputError
 from engine.tables import read_table
 

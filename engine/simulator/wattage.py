@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 from engine.samples import Counter
 from engine.simulator.settings import SimulationSettings
 from engine.simulator.world import Activity, Workloads

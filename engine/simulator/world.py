@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 from engine.profile import Profile
 from engine.simulator.page_cache import miss_share, swapped_share
 from engine.simulator.queueing import Load, Machine, Outcome, solve

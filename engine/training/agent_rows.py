@@ -1,6 +1,6 @@
 """Training rows for the default agent's two networks."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,9 +15,10 @@ from engine.agents.vconf.features import (
     state_columns,
 )
 from engine.agents.vconf.networks import THROUGHPUT_GAIN, Forecaster, Network
-from engine.cpu_shares import Floats
+from engine.agents.vconf.signals import Move
+from engine.arrays import Floats
 from engine.simulator.generator import log_uniform
-from engine.training.experience import Batch, Rng
+from engine.training.experience import Batch, Rng, Setting
 
 DISCOUNT = 0.6  # for each interval: the agent can move again soon
 JUMP_CHANCE = 0.04  # for each interval, that the workload changes abruptly
@@ -102,8 +103,8 @@ def _chosen(rng: Rng, batch: Batch) -> NDArray[np.bool_]:
 
 
 def _held_where(batch: Batch, unmoved: NDArray[np.bool_]) -> Batch:
-    def pick(still: object, moving: object) -> dict[str, Floats]:
-        names = moving.__slots__  # type: ignore[attr-defined]
+    def pick(still: object, moving: Setting | Move) -> dict[str, Floats]:
+        names = [each.name for each in fields(moving)]
         return {key: np.where(unmoved, getattr(still, key), getattr(moving, key)) for key in names}
 
     now = batch.signals

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.agents.vconf.signals import IO_FLOOR, Move, Signals, total
+from engine.agents.vconf.signals import IO_FLOOR, Move, Signals
 from engine.agents.vconf.think_time import evidence
-from engine.cpu_shares import Floats
+from engine.arrays import Floats, total
 from engine.simulator.generator import log_uniform
 from engine.simulator.queueing import Load, Machine, Outcome, solve
 

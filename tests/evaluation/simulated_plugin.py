@@ -9,6 +9,7 @@ from engine.errors import HostError
 from engine.profile import load_profile
 from engine.samples import Resource
 from engine.simulator.host import SimulatedHost
+from engine.simulator.profiles import simulated_profile
 
 VM_KEYS = (
     *("id", "name", "memory_mib", "max_memory_mib", "vcpus", "max_vcpus", "weight"),
@@ -35,7 +36,8 @@ async def answer(host, request):
 
 
 async def serve():
-    host = SimulatedHost.from_profile(load_profile(sys.argv[1]), int(sys.argv[2]))
+    seed = int(sys.argv[2])
+    host = SimulatedHost(simulated_profile(load_profile(sys.argv[1]), seed), seed)
     for line in sys.stdin:
         print(json.dumps(await answer(host, json.loads(line))), flush=True)
 

@@ -95,3 +95,13 @@ def test_a_bad_trace_names_the_cause(tmp_path, rows, message):
     path.write_text(f"seconds,requests_per_s\n{rows}\n")
     with pytest.raises(InputError, match=message):
         read_trace(path)
+
+
+def test_sizes_may_have_units():
+    with_units = profile({"a": {"memory_mib": "1.5G", "working_set_mib": "2 GiB"}}, memory_mib="8g")
+    assert with_units == profile({"a": {"memory_mib": 1536, "working_set_mib": 2048}})
+
+
+def test_hosts_with_the_same_vm_names_keep_their_state_apart():
+    four, eight, again = (SimulatedHost(profile({"a": {}}, cpus=n), n) for n in (4, 8, 8))
+    assert four.identity != eight.identity == again.identity

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 from pydantic import TypeAdapter
@@ -31,7 +32,7 @@ LATENCY_FADE = 1.01
 
 @dataclass(slots=True)
 class Learned:
-    format: int = 1
+    format: Literal[1] = 1
     best_io_latency_s: float = 1.0
     vms: dict[str, Knowledge] = field(default_factory=dict)
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from engine.agents.vconf.valuation import Valuer
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 from engine.samples import Resource, WeightScale
 
 LIGHTEST, HEAVIEST = 0.25, 8  # times the default weight

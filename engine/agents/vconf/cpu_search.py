@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.agents.vconf.cpu_fences import vcpu_fence, weight_fence
-from engine.agents.vconf.signals import Move, total
+from engine.agents.vconf.signals import Move
 from engine.agents.vconf.valuation import Appraisal, Valuer
-from engine.cpu_shares import Floats
+from engine.arrays import Floats, total
 from engine.samples import WeightScale
 
 WEIGHT_FACTORS = np.array([1, 0.5, 2, 5])

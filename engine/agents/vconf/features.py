@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from engine.agents.vconf.signals import IO_FLOOR, Move, Signals
 from engine.agents.vconf.think_time import elasticity
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 
 Columns = Mapping[str, Floats | float]
 

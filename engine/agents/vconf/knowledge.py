@@ -11,8 +11,8 @@ from engine.agents.vconf.reading import Reading
 from engine.agents.vconf.signals import IO_FLOOR
 from engine.agents.vconf.think_time import EVIDENCE_FADE, THINK_TIMES_S, evidence
 from engine.agents.vconf.tuning import Tuning
+from engine.arrays import Floats
 from engine.changes import Effect
-from engine.cpu_shares import Floats
 from engine.samples import Resource
 
 RECOGNISED_LIKELIHOOD = 0.25
@@ -155,7 +155,9 @@ class Knowledge:
         self.volatility += rate * (1.25 * abs(usual) - self.volatility)
         self.trend += 0.3 * (usual - self.trend)
         steady = abs(change) < 0.06 and abs(now.log_reads - last.log_reads) < 0.15
-        if steady and now.sizes == last.sizes and now.log_response and last.log_response:
+        if now.log_response is None or last.log_response is None:
+            return
+        if steady and now.sizes == last.sizes:
             wobble = now.log_response - last.log_response
             if abs(wobble) < 3 * self.noise + 0.03:
                 now.log_response -= 0.5 * wobble
@@ -169,8 +171,8 @@ class Knowledge:
         midway_mib = self.warmed_mib(room_mib, span_s / 2)
         self.cache_mib = self.warmed_mib(room_mib, span_s).tolist()
         point = Point(self.log_cache(midway_mib).tolist(), now.log_reads)
-        unreadable = guest.observation.swapping or (guest.standing.probed and not now.log_response)
-        if self.workloads and unreadable:
+        silent = guest.standing.probed and now.log_response is None
+        if self.workloads and (silent or guest.observation.swapping):
             return
         current = self.workloads[0] if self.workloads else None
         for each in current.points if current else ():

@@ -9,7 +9,7 @@ import numpy as np
 from engine.agents.vconf.reads_outlook import LOG_IO_LEVELS, swap_left
 from engine.agents.vconf.signals import Move
 from engine.agents.vconf.valuation import Member, Valuer
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 from engine.guard import USE_MARGIN
 from engine.samples import Counter, Resource
 

@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 
 WARM_TIMES_S = np.array([25.0, 80.0, 200.0])  # a cache's size is tracked for each
 CURVES_PER_WARM_TIME = 256

@@ -19,7 +19,7 @@ from engine.agents.vconf.features import (
     unsquash,
 )
 from engine.agents.vconf.signals import Signals
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 from engine.errors import InputError
 from engine.inference import OnnxModel
 

@@ -11,8 +11,8 @@ from engine.agents.vconf.reads_outlook import LOG_IO_LEVELS, io_chances
 from engine.agents.vconf.signals import Signals, signals_of
 from engine.agents.vconf.tuning import Tuning
 from engine.agents.vconf.valuation import Member, Valuer
+from engine.arrays import Floats
 from engine.changes import Effect
-from engine.cpu_shares import Floats
 from engine.observation import Observation
 from engine.samples import Counter, Resource
 

@@ -9,7 +9,7 @@ from engine.agents.vconf.miss_curves import Belief
 from engine.agents.vconf.reading import Reading
 from engine.agents.vconf.signals import IO_FLOOR
 from engine.agents.vconf.tuning import Tuning
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 
 _SPACING, _BELOW, _ABOVE = 0.125, 20, 24
 LOG_IO_LEVELS = unsquash(

@@ -11,15 +11,11 @@ import numpy as np
 
 from engine.agents.vconf.reading import NOMINAL_REQUEST_S, Reading
 from engine.agents.vconf.think_time import THINK_TIMES_S, chances
-from engine.cpu_shares import Floats, available_cpus
+from engine.arrays import Floats, total
+from engine.cpu_shares import available_cpus
 from engine.samples import VmSample, WeightScale
 
 IO_FLOOR = 0.02  # for each request: keeps ratios finite for a VM that never reads
-
-
-def total(values: Floats) -> Floats:
-    summed: Floats = values.sum(axis=-1, keepdims=True)
-    return summed
 
 
 @dataclass(frozen=True, slots=True)

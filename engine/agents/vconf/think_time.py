@@ -6,7 +6,7 @@ proportional to 1 / (Z + response). Open load behaves as a very long pause.
 
 import numpy as np
 
-from engine.cpu_shares import Floats
+from engine.arrays import Floats
 
 THINK_TIMES_S = np.array([0.003, 0.01, 0.03, 0.07, 0.15, 0.3, 0.6, 1.2, 2.5, 5.0, 12.0, 40.0])
 _PRIOR = np.array([1, 2, 4, 5, 6, 6, 6, 7, 7, 8, 18, 30]) / 100

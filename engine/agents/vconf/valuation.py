@@ -14,8 +14,8 @@ from engine.agents.vconf.reading import Reading
 from engine.agents.vconf.signals import Move, Signals
 from engine.agents.vconf.think_time import throughput_change
 from engine.agents.vconf.tuning import Tuning
+from engine.arrays import Floats
 from engine.changes import Effect
-from engine.cpu_shares import Floats
 
 UNMEASURED_NOISE = 0.25
 TOLERABLE_RISK = 0.12
