@@ -19,7 +19,7 @@ from engine.agents.vconf.networks import (
     input_names,
     load_networks,
 )
-from engine.agents.vconf.reading import read
+from engine.agents.vconf.reading import read_all
 from engine.agents.vconf.signals import Signals, signals_of
 from engine.errors import InputError
 from engine.inference import OnnxModel
@@ -123,9 +123,8 @@ def _signals(snapshot: Snapshot, views: list[VmView]) -> Signals:
     guests = list(map(_guest, views))
     others_use = (snapshot.cpu_use or 0.0) - sum(vm.cpu_use or 0.0 for vm in views)
     scale = WeightScale(per_vcpu=snapshot.weight_per_vcpu)
-    return signals_of(
-        [(each.sample, read(each)) for each in guests], snapshot.cpus, others_use, scale
-    )
+    vms = [(each.sample, reading) for each, reading in zip(guests, read_all(guests), strict=True)]
+    return signals_of(vms, snapshot.cpus, others_use, scale)
 
 
 def _guest(vm: VmView) -> Guest:

@@ -105,6 +105,25 @@ def test_vcpus_that_make_a_late_vm_slower_are_taken_back():
     assert (undone.value, undone.reason) == (1, "undone: the last change made it slower")
 
 
+def test_full_cpus_are_rationed_when_every_weight_is_already_at_its_highest():
+    def shop(clients):
+        return {"clients": clients, "think": 1, "cpu_ms": 10, "vcpus": 4, "weight": 2048}
+
+    goals = {"strict": {"sla_ms": 150}, "patient": {"sla_ms": 900}}
+    episode, _ = run({"strict": shop(280), "patient": shop(180)}, goals, 10, cpus=4)
+    assert episode.late[0] == [True, False]
+    assert not np.any(episode.late[5:])
+
+
+def test_with_no_disk_counters_memory_goes_to_the_vm_that_slows_them_all():
+    victim = {"rate": 20, "writes": 2, "memory_mib": 2048}
+    vms = {"db": DATABASE | {"rate": 120}, "a": victim, "b": victim}
+    goals = {name: {"sla_ms": 40} for name in vms}
+    episode, _ = run(vms, goals, 12, hidden=["disk"], disk_iops=1000)
+    assert all(episode.late[0])
+    assert not np.any(episode.late[8:])
+
+
 def test_vms_may_come_and_go():
     phases = [{"duration": "3m", "vm": {"late": {"present": False}}}, {"duration": "12m"}]
     vms = {"web": WEB, "late": WEB | {"rate": 200, "vcpus": 1}}

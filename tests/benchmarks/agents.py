@@ -6,18 +6,20 @@ python -m tests.benchmarks.agents [--suite validation] [--hosts 40] [--traces CS
 import argparse
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from engine.agents.registry import AGENTS
-from engine.evaluation.comparison import run_trial, run_trials, summarise
+from engine.evaluation.comparison import on_all_cores, run_trial, run_trials, summarise
 from engine.evaluation.episode import run_episode
 from engine.evaluation.figures import episode_figures, estimate
 from engine.profile import Profile, load_profile
 from engine.simulator.generator import generate_host
 from engine.simulator.profiles import simulated_profile
 from tests.benchmarks.agent_ablations import ABLATIONS
+from tests.benchmarks.full_hosts import full_host_trial
 from tests.evaluation.through_plugin import responses_through_plugin
 
 COLUMNS = {
@@ -41,11 +43,15 @@ def request(options, **simulation):
 def table(options, names, extra=None, **simulation):
     agents = {name: AGENTS[name] for name in names} | (extra or {})
     trials = list(run_trials(request(options, **simulation), agents, options.hosts))
+    print_table(trials)
+    return trials
+
+
+def print_table(trials):
     print("| agent |", " | ".join(COLUMNS), "|")
     for agent, figures in summarise(trials).items():
         cells = (cell(figures[key], digits) for key, digits in COLUMNS.items())
         print(f"| {agent} |", " | ".join(cells), "|")
-    return trials
 
 
 def cell(figure, digits):
@@ -78,6 +84,16 @@ def traces(options):
 
 def steady(options):
     table(options, RIVALS[:2], scenario="steady")
+
+
+def full_cpus(options):
+    agents = {name: AGENTS[name] for name in RIVALS[:3]}
+    trial = partial(full_host_trial, options.suite, agents)
+    print_table(list(on_all_cores(trial, range(options.hosts))))
+
+
+def no_disk_counters(options):
+    table(options, RIVALS[:2], scenario="steps", hidden=["disk", "wait"])
 
 
 def unprobed(options):
@@ -119,9 +135,8 @@ def plugin(options):
             print(f"host {seed}: response times differ by at most {gap:.1e} of their value")
 
 
-PARTS = {
-    part.__name__: part for part in (steps, traces, steady, unprobed, too_small, speed, plugin)
-}
+TABLES = (steps, traces, steady, full_cpus, no_disk_counters, unprobed, too_small)
+PARTS = {part.__name__: part for part in (*TABLES, speed, plugin)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -9,12 +9,12 @@ from pydantic import TypeAdapter
 
 from engine.agents.interface import Agent, Decision, Situation
 from engine.agents.memory_market import affordable_sizes
-from engine.agents.vconf.cpu_search import AT_RISK
+from engine.agents.vconf.cpu_search import AT_RISK, RATIONED_SHARE
 from engine.agents.vconf.knowledge import Knowledge
 from engine.agents.vconf.memory_search import candidate_sizes, pack, protected_from_cuts, unit_mib
 from engine.agents.vconf.networks import Networks, load_networks
 from engine.agents.vconf.pool_plan import PoolPlan, pool_signals
-from engine.agents.vconf.reading import read
+from engine.agents.vconf.reading import read_all
 from engine.agents.vconf.reasons import alternatives, reason, reason_to_hold
 from engine.agents.vconf.tuning import Tuning
 from engine.agents.vconf.valuation import Member
@@ -82,12 +82,11 @@ class VconfAgent(Agent):
         levels = sorted({guest.standing.priority for guest in guests})
         per_level = min(PRIORITY_STEP, MOST_IMPORTANCE ** (1 / max(len(levels) - 1, 1)))
         members = []
-        for guest in guests:
+        for guest, reading in zip(guests, read_all(guests), strict=True):
             known = vms.setdefault(guest.name, Knowledge(max(guest.sample.memory_mib, 128)))
             if known.absent_steps > 1:
                 known.last = None
             known.absent_steps = 0
-            reading = read(guest)
             known.learn(guest, reading, situation.observation.span_s, self._tuning)
             importance = per_level ** levels.index(guest.standing.priority)
             members.append(Member(guest, reading, known, importance))
@@ -164,8 +163,7 @@ class VconfAgent(Agent):
         lasting = [each for each in members if each.knowledge.late_steps >= TOO_SMALL_AFTER_STEPS]
         for member in lasting:
             plan, index = self._places[member.guest.name]
-            signals = plan.valuer.signals
-            short_of_cpu = signals.cpu_use.sum() > 0.85 * signals.cpus.item()
+            short_of_cpu = plan.valuer.signals.host_use > RATIONED_SHARE
             wants_memory = plan.memory[index].value.max() > 0.05 and situation.spendable_mib < 128
             if short_of_cpu or wants_memory:
                 return True

@@ -23,6 +23,7 @@ class Fence:
 
     start: Floats
     bounds: Bounds
+    allowed: Bounds  # by the guard
     untabooed: Bounds
 
     def taboo(self, sizes: Floats) -> Floats:
@@ -62,7 +63,7 @@ def _fence(start: Floats, sensible: Bounds, allowed: Bounds, untabooed: Bounds) 
     """Staying is always open, and so is an undo that the guard allows."""
     low = np.clip(np.minimum(sensible[0], untabooed[1]), allowed[0], start)
     high = np.clip(np.maximum(sensible[1], untabooed[0]), start, allowed[1])
-    return Fence(start, (low, high), untabooed)
+    return Fence(start, (low, high), allowed, untabooed)
 
 
 def _kept_and_outranked(valuer: Valuer) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
@@ -83,4 +84,5 @@ def _bounds(valuer: Valuer, resource: Resource, start: Floats) -> tuple[Bounds, 
         ceiling = taboo.size if taboo and not taboo.is_floor else np.inf
         rows.append((*((allowed.low, allowed.high) if known else (size, size)), floor, ceiling))
     low, high, floors, ceilings = np.array(rows, float).T
-    return (low, high), (floors, ceilings)
+    # On full CPUs a VM is slowed by its neighbours' moves too, so no cut can be blamed.
+    return (low, high), (floors * (valuer.signals.host_use <= FULL_SHARE), ceilings)

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.agents.vconf.cpu_fences import vcpu_fence, weight_fence
+from engine.agents.vconf.cpu_plans import Plan, by_appetite, by_ration
 from engine.agents.vconf.signals import Move
 from engine.agents.vconf.valuation import Appraisal, Valuer
 from engine.arrays import Floats, total
 from engine.samples import WeightScale
 
-WEIGHT_FACTORS = np.array([1, 0.5, 2, 5])
+WEIGHT_FACTORS = np.array([1, 0.5, 0.75, 1.35, 2, 5])
 ROUNDS = 4
 AT_RISK = 0.15
+RATIONED_SHARE = 0.85  # of the CPUs
 ROWS_FOR_EXACT_TRIALS = 900
 TABOO_COST = 5.0  # more than any prediction: what was measured wins
 
@@ -44,11 +46,10 @@ class CpuSearch:
         for round_number in range(ROUNDS):
             options = self._options(vcpus, weight) if round_number else first
             own = options.appraisal.value - self._costs(options.vcpus, options.weight)
-            plan_vcpus, plan_weight = self._plans(options, own - own[0])
+            plans = [self._plans(options, own - own[0])]
             if not round_number and options.appraisal.risk[0].max() > AT_RISK:
-                fresh_vcpus, fresh_weight = self._fresh_plans()
-                plan_vcpus = np.concatenate([plan_vcpus, fresh_vcpus])
-                plan_weight = np.concatenate([plan_weight, fresh_weight])
+                plans += self._fresh_plans()
+            plan_vcpus, plan_weight = map(np.concatenate, zip(*plans, strict=True))
             if len(plan_vcpus) == 1:
                 break
             values = self._valuer(self.move(plan_vcpus, plan_weight)).value
@@ -75,7 +76,7 @@ class CpuSearch:
             self._valuer(replace(move, log_io=self._log_io, log_host_io=self._log_host_io)),
         )
 
-    def _plans(self, options: CpuOptions, gains: Floats) -> tuple[Floats, Floats]:
+    def _plans(self, options: CpuOptions, gains: Floats) -> Plan:
         """Joint moves worth judging in full: staying, single moves, and the best ones together."""
         count = gains.shape[1]
         vms = np.arange(count)
@@ -100,28 +101,10 @@ class CpuSearch:
         chosen = np.concatenate(plans)
         return options.vcpus[chosen, vms], options.weight[chosen, vms]
 
-    def _fresh_plans(self) -> tuple[Floats, Floats]:
-        """Sizes in proportion to appetite: single moves cannot always get there from here."""
-        appetite = self._valuer.signals.appetite
-        vcpus = np.clip(np.ceil(appetite / np.array([[0.9], [0.75], [0.55]])), *self._vcpus.bounds)
-        need = appetite / (vcpus if self._scale.per_vcpu else np.ones_like(vcpus))
-        steps = np.round(np.log2(need / np.median(need, axis=1, keepdims=True)))
-        weight = np.clip(self._scale.default * 2**steps, *self._weight.bounds).round()
-        unweighted = np.broadcast_to(self.start_weight, vcpus.shape)
-        plans = [(vcpus, unweighted), (vcpus, weight)]
-        importance, (lightest, heaviest) = self._valuer.importance, self._weight.bounds
-        for level in np.unique(importance)[1:][-3:]:
-            # Everything for this priority and those above it.
-            served = importance >= level
-            ranked = np.where(
-                served,
-                np.maximum(heaviest * (importance / importance.max()) ** 0.5 // 1, lightest),
-                lightest,
-            )
-            least = np.where(served, vcpus, self._vcpus.bounds[0])
-            plans += [(each, np.broadcast_to(ranked, vcpus.shape)) for each in (vcpus, least)]
-        all_vcpus, all_weights = zip(*plans, strict=True)
-        return np.concatenate(all_vcpus), np.concatenate(all_weights)
+    def _fresh_plans(self) -> list[Plan]:
+        given = (self._valuer, self._scale, self._vcpus, self._weight)
+        full = self._valuer.signals.host_use > RATIONED_SHARE
+        return by_appetite(*given) + (by_ration(*given) if full else [])
 
     def _costs(self, vcpus: Floats, weight: Floats) -> Floats:
         tuning, signals = self._valuer.tuning, self._valuer.signals

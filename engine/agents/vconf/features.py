@@ -72,7 +72,7 @@ def state_columns(now: Signals) -> Columns:
         "host_io_latency": _log(1000 * now.io_latency_s),
         "io_congestion": _log(now.io_latency_s / now.best_io_latency_s, 0, 4),
         "io_share_of_response": _io_share(now),
-        "host_busy": np.minimum(now.cpu_use.sum(axis=-1, keepdims=True) / now.cpus, 1.1),
+        "host_busy": np.minimum(now.host_use, 1.1),
         **{f"{name}_now": column for name, column in _cpu_columns(now, hold).items()},
     }
 

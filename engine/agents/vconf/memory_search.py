@@ -68,15 +68,12 @@ def protected_from_cuts(members: Sequence[Member]) -> set[str]:
     """
     late = [member for member in members if member.guest.standing.late]
     top = max((member.importance for member in late), default=0)
-    reads = [member.guest.observation.rates.get(Counter.DISK_READS, 0.0) for member in members]
+    most_reads_per_s = max((member.reading.reads_per_s for member in members), default=0)
     protected = set()
     for member in (each for each in late if each.importance == top):
-        reads_per_s = member.guest.observation.rates.get(Counter.DISK_READS)
-        cache_mib = member.knowledge.cache_mib
+        cache_mib, reading = member.knowledge.cache_mib, member.reading
         warming = cache_mib[-1] < 0.9 * cache_mib[0]
-        if reads_per_s is None or (
-            member.reading.reads > MANY_READS and (warming or reads_per_s == max(reads))
-        ):
+        if reading.reads > MANY_READS and (warming or reading.reads_per_s == most_reads_per_s):
             protected.add(member.guest.name)
     return protected
 

@@ -51,6 +51,8 @@ class PoolPlan:
         self.vcpus, self.weight, self.cpu_options = self._search.run()
         base = self._search.move(self.vcpus, self.weight)
         optimism = tuning.optimism if any_late else tuning.calm_optimism
+        if any_late:
+            chances = [(present, tuning.urgency * later) for present, later in chances]
         self.memory = value_memory(self.valuer, base, memory_sizes, chances, optimism)
 
     def adopt_memory(self, chosen: Sequence[int]) -> None:

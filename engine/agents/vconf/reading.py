@@ -1,6 +1,8 @@
 """One guest's interval, in the terms that the agent reasons in. NaN is unknown."""
 
 import math
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine.agents.interface import Guest
@@ -9,6 +11,7 @@ from engine.samples import Counter
 NOMINAL_REQUEST_S = 0.01  # with no probe, this much CPU time counts as one request
 IOS_PER_SWAPPED_MIB = 32
 ASSUMED_IO_S = 0.004
+USUAL_SLA_SHARE = 0.5  # spent waiting for a disk that is not congested
 LEAST_CPU_USE = 0.002
 
 
@@ -21,9 +24,23 @@ class Reading:
     lateness: float  # log of response over SLA
     reads: float  # for each request
     writes: float
+    reads_per_s: float
 
 
-def read(guest: Guest) -> Reading:
+def read_all(guests: Sequence[Guest]) -> list[Reading]:
+    """With no disk counters, a slowdown that most guests share is the disk's, not their reads'."""
+    readings = [_read(guest, ASSUMED_IO_S) for guest in guests]
+    slowdowns = [
+        reading.reads * ASSUMED_IO_S / (USUAL_SLA_SHARE * guest.standing.sla_ms / 1000)
+        for guest, reading in zip(guests, readings, strict=True)
+        if guest.standing.sla_ms and Counter.DISK_READS not in guest.observation.rates
+    ]
+    if len(slowdowns) < 2 or (shared := statistics.median_low(slowdowns)) <= 1:
+        return readings
+    return [_read(guest, shared * ASSUMED_IO_S) for guest in guests]
+
+
+def _read(guest: Guest, io_s: float) -> Reading:
     rates, standing, vcpus = guest.observation.rates, guest.standing, max(guest.sample.vcpus, 1)
     cpu_use = min(max(rates.get(Counter.CPU, 0.0), LEAST_CPU_USE), vcpus)
     throughput = response_s = lateness = math.nan
@@ -41,12 +58,11 @@ def read(guest: Guest) -> Reading:
         # With no disk counters, the time that CPU and its queue do not explain stands in.
         busy = min(cpu_use / vcpus, 0.99)
         on_cpu_s = cpu_use / throughput / (1 - busy**vcpus)
-        reads = max(response_s - on_cpu_s, 0.1 * response_s) / ASSUMED_IO_S
+        reads = max(response_s - on_cpu_s, 0.1 * response_s) / io_s
     else:
         reads = 0.0
     reads = max(reads, rates.get(Counter.SWAP_IN, 0.0) * IOS_PER_SWAPPED_MIB / requests_per_s)
     writes = rates.get(Counter.DISK_WRITES, 0.0) / requests_per_s
     cpu_wait = min(rates.get(Counter.CPU_WAIT, math.nan), vcpus)
-    return Reading(
-        cpu_use, cpu_wait, throughput, response_s, lateness, min(reads, 1e4), min(writes, 1e4)
-    )
+    ios = (min(reads, 1e4), min(writes, 1e4), reads * requests_per_s)
+    return Reading(cpu_use, cpu_wait, throughput, response_s, lateness, *ios)

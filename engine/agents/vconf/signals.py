@@ -56,6 +56,11 @@ class Signals:
         return np.where(self.probed, self.throughput, self.cpu_use / NOMINAL_REQUEST_S)
 
     @cached_property
+    def host_use(self) -> Floats:
+        """The share of the CPUs that is in use."""
+        return total(self.cpu_use) / self.cpus
+
+    @cached_property
     def host_io_share(self) -> Floats:
         iops = self.requests_per_s * (self.ios + IO_FLOOR)
         return iops / total(iops)

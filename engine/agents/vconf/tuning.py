@@ -24,6 +24,7 @@ class Tuning:
     hope: float = 1.0  # log odds that memory helps, for each step that a VM has been late
     growth_chance: float = 0.04  # that a working set soon doubles
     return_chance: float = 0.08  # that a remembered workload soon returns
+    urgency: float = 0.3  # weight of those two chances while a VM is late now
     impatience: float = 0.45  # weight of the next interval, when a new cache is still cold
     assumed_stretch: float = 2.0  # with no SLA or no probe: response allowed, over its best
     points_kept: int = 8  # measurements of reads against memory, for each workload

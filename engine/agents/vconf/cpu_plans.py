@@ -1,0 +1,58 @@
+"""Plans for a whole pool at once: single moves cannot always get there from here."""
+
+import numpy as np
+
+from engine.agents.vconf.cpu_fences import HEAVIEST, Fence
+from engine.agents.vconf.think_time import throughput_change
+from engine.agents.vconf.valuation import Valuer
+from engine.arrays import Floats, total
+from engine.samples import WeightScale
+
+BUSY_SHARES = np.array([[0.9], [0.75], [0.55]])  # of a VM's vCPUs
+SLA_SHARES = np.array([[0.3], [0.6], [0.9]])
+RATIONED_BUSY_SHARES = (1.15, 0.97, 0.75)  # over 1: fewer vCPUs lose less to preemption
+LIGHTEST_RATION = 1 / 16  # of the default weight
+
+Plan = tuple[Floats, Floats]  # vCPUs and weights, with a row for each variant
+
+
+def by_appetite(valuer: Valuer, scale: WeightScale, cpus: Fence, weights: Fence) -> list[Plan]:
+    """Sizes in proportion to appetite, and everything for each priority and those above it."""
+    appetite = valuer.signals.appetite
+    vcpus = np.clip(np.ceil(appetite / BUSY_SHARES), *cpus.bounds)
+    need = appetite / (vcpus if scale.per_vcpu else np.ones_like(vcpus))
+    steps = np.round(np.log2(need / np.median(need, axis=1, keepdims=True)))
+    weight = np.clip(scale.default * 2**steps, *weights.bounds).round()
+    plans = [(vcpus, np.broadcast_to(weights.start, vcpus.shape)), (vcpus, weight)]
+    importance, (lightest, heaviest) = valuer.importance, weights.bounds
+    for level in np.unique(importance)[1:][-3:]:
+        served = importance >= level
+        heavy = np.maximum(heaviest * (importance / importance.max()) ** 0.5 // 1, lightest)
+        ranked = np.broadcast_to(np.where(served, heavy, lightest), vcpus.shape)
+        plans += [(vcpus, ranked), (np.where(served, vcpus, cpus.bounds[0]), ranked)]
+    return plans
+
+
+def by_ration(valuer: Valuer, scale: WeightScale, cpus: Fence, weights: Fence) -> list[Plan]:
+    """For full CPUs: each VM is guaranteed the time that keeps it at one share of its SLA.
+
+    Raising one weight after another only starves the next VM, and ends at the highest weight.
+    """
+    now = valuer.signals
+    aimed_s = SLA_SHARES * now.response_s / np.exp(valuer.outlook.lateness)
+    change = throughput_change(now.think_chances, now.response_s, aimed_s)
+    need = np.where(now.probed, now.cpu_use * np.exp(change), now.appetite)
+    need = np.minimum(need, np.minimum(cpus.allowed[1], now.cpu_limit))
+    ration = need * now.cpus / total(need)
+    fitted = [np.ceil(ration / share) for share in RATIONED_BUSY_SHARES]
+    # The fences are worth their caution only while there is something to lose.
+    vcpu_bounds = cpus.allowed if (valuer.outlook.lateness > 0).any() else cpus.bounds
+    plans = []
+    for wanted in (np.maximum(cpus.start, np.ceil(ration)), *fitted):
+        vcpus = np.clip(wanted, *vcpu_bounds)
+        weighted = vcpus if scale.per_vcpu else np.ones_like(vcpus)
+        relative = np.clip(
+            ration / weighted * total(weighted) / now.cpus, LIGHTEST_RATION, HEAVIEST
+        )
+        plans.append((vcpus, np.clip(np.round(scale.default * relative), *weights.allowed)))
+    return plans
