@@ -51,8 +51,7 @@ def by_ration(valuer: Valuer, scale: WeightScale, cpus: Fence, weights: Fence) -
     for wanted in (np.maximum(cpus.start, np.ceil(ration)), *fitted):
         vcpus = np.clip(wanted, *vcpu_bounds)
         weighted = vcpus if scale.per_vcpu else np.ones_like(vcpus)
-        relative = np.clip(
-            ration / weighted * total(weighted) / now.cpus, LIGHTEST_RATION, HEAVIEST
-        )
-        plans.append((vcpus, np.clip(np.round(scale.default * relative), *weights.allowed)))
+        relative = ration / weighted * total(weighted) / now.cpus
+        weight = np.round(scale.default * relative.clip(LIGHTEST_RATION, HEAVIEST))
+        plans.append((vcpus, np.clip(weight, *weights.allowed)))
     return plans

@@ -33,11 +33,12 @@ class CpuSearch:
         """`log_io` is how each VM's I/O is expected to change meanwhile."""
         self._valuer, self._scale, self._log_io = valuer, scale, log_io
         self._log_host_io = np.log(total(valuer.signals.host_io_share * np.exp(log_io)))
+        self._coming = valuer.signals.released(log_io)
         self._vcpus, self._weight = vcpu_fence(valuer), weight_fence(valuer, scale)
         self.start_vcpus, self.start_weight = self._vcpus.start, self._weight.start
 
     def move(self, vcpus: Floats, weight: Floats) -> Move:
-        move = self._valuer.signals.together(vcpus, self._whole(vcpus, weight))
+        move = self._coming.together(vcpus, self._whole(vcpus, weight))
         return replace(move, log_io=self._log_io, log_host_io=self._log_host_io)
 
     def run(self) -> tuple[Floats, Floats, CpuOptions]:
@@ -69,7 +70,7 @@ class CpuSearch:
         new_weight = np.clip(np.round(WEIGHT_FACTORS[:, None] * weight), *self._weight.bounds)
         new_weight = np.tile(new_weight, (len(steps), 1))
         base = (vcpus, self._whole(vcpus, weight))
-        move = self._valuer.signals.alone(base, new_vcpus, self._whole(new_vcpus, new_weight))
+        move = self._coming.alone(base, new_vcpus, self._whole(new_vcpus, new_weight))
         return CpuOptions(
             new_vcpus,
             new_weight,

@@ -71,7 +71,7 @@ def state_columns(now: Signals) -> Columns:
         "own_io_latency": _log(1000 * now.own_io_latency_s),
         "host_io_latency": _log(1000 * now.io_latency_s),
         "io_congestion": _log(now.io_latency_s / now.best_io_latency_s, 0, 4),
-        "io_share_of_response": _io_share(now),
+        "io_share_of_response": _log(now.io_share, high=1),
         "host_busy": np.minimum(now.host_use, 1.1),
         **{f"{name}_now": column for name, column in _cpu_columns(now, hold).items()},
     }
@@ -86,7 +86,7 @@ def move_columns(now: Signals, move: Move) -> Columns:
         "lightness_change": np.clip(move.lightness - hold.lightness, -3, 3),
         "overcommit_ratio": np.log(move.overcommit / hold.overcommit),
         "io_ratio": squash(move.log_io),
-        "io_share_after": np.clip(_io_share(now) + move.log_io, -7, 5),
+        "io_share_after": np.clip(_log(now.io_share, high=1) + move.log_io, -7, 5),
         "host_io_ratio": squash(move.log_host_io),
     }
 
@@ -122,12 +122,6 @@ def as_rows(columns: Columns) -> NDArray[np.float32]:
 
 def _capacity(move: Move) -> Floats:
     return np.minimum(move.vcpus, move.share)
-
-
-def _io_share(now: Signals) -> Floats:
-    """At most this share of the response is spent on the disk."""
-    waited_s = (now.ios + IO_FLOOR) * np.minimum(now.io_latency_s, 0.03)
-    return _log(waited_s / np.where(now.probed, now.response_s, 0.05), high=1)
 
 
 def _cpu_columns(now: Signals, move: Move) -> Columns:

@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from engine.agents.vconf.reading import NOMINAL_REQUEST_S, Reading
-from engine.agents.vconf.think_time import THINK_TIMES_S, chances
+from engine.agents.vconf.think_time import THINK_TIMES_S, chances, throughput_change
 from engine.arrays import Floats, total
 from engine.cpu_shares import available_cpus
 from engine.samples import VmSample, WeightScale
@@ -46,6 +46,7 @@ class Signals:
     ios: Floats  # for each request
     best_io_latency_s: Floats = field(default_factory=lambda: np.ones(1))  # the lowest remembered
     think_chances: Floats = field(default_factory=lambda: chances(np.zeros(len(THINK_TIMES_S))))
+    release: Floats | float = 1.0  # how its demand will grow as it waits less for the disk
 
     @cached_property
     def probed(self) -> Floats:
@@ -76,6 +77,12 @@ class Signals:
     def io_latency_s(self) -> Floats:
         lowest: Floats = self.own_io_latency_s.min(axis=-1, keepdims=True)
         return lowest
+
+    @cached_property
+    def io_share(self) -> Floats:
+        """At most this share of the response is spent on the disk."""
+        waited_s = (self.ios + IO_FLOOR) * np.minimum(self.io_latency_s, 0.03)
+        return waited_s / np.where(self.probed, self.response_s, 0.05)
 
     @cached_property
     def appetite(self) -> Floats:
@@ -115,12 +122,18 @@ class Signals:
             move, log_io=np.log(ratio), log_host_io=np.log(total(self.host_io_share * ratio))
         )
 
+    def released(self, log_io: Floats) -> "Signals":
+        """Clients that wait less for the disk come back sooner, and want more CPU time."""
+        saved = np.minimum(self.io_share, 0.9) * -np.expm1(np.minimum(log_io, 0))
+        gain = throughput_change(self.think_chances, self.response_s, self.response_s * (1 - saved))
+        return replace(self, release=np.exp(np.nan_to_num(gain)))
+
     def remembering(self, io_latency_s: float | Floats, think_evidence: Floats) -> "Signals":
         best_s = np.minimum(self.io_latency_s, io_latency_s)
         return replace(self, best_io_latency_s=best_s, think_chances=chances(think_evidence))
 
     def _demand(self, vcpus: Floats) -> Floats:
-        return np.minimum(np.minimum(self.appetite, self.cpu_limit), vcpus)
+        return np.minimum(np.minimum(self.appetite * self.release, self.cpu_limit), vcpus)
 
     def _move(
         self,
