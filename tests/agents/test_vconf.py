@@ -124,6 +124,12 @@ def test_with_no_disk_counters_memory_goes_to_the_vm_that_slows_them_all():
     assert not np.any(episode.late[8:])
 
 
+def test_with_no_probe_a_mostly_idle_vm_gets_no_more_vcpus():
+    vms = {"busy": WEB | {"rate": 200, "vcpus": 2}, "quiet": WEB | {"rate": 35, "vcpus": 1}}
+    _, agent = run(vms, {}, 10, cpus=4, hidden=["performance"], noise=0.1)
+    assert [each.vm for each in agent.proposals if each.resource is Resource.VCPUS] == ["busy"]
+
+
 def test_vms_may_come_and_go():
     phases = [{"duration": "3m", "vm": {"late": {"present": False}}}, {"duration": "12m"}]
     vms = {"web": WEB, "late": WEB | {"rate": 200, "vcpus": 1}}

@@ -13,6 +13,7 @@ LIGHTEST, HEAVIEST = 0.25, 8  # times the default weight
 RECOVERY_STEPS = 3
 FULL_SHARE = 0.9  # of the CPUs
 CONTENDED_SHARE = 0.65
+IDLE_SHARE = 0.4  # of a VM's vCPUs
 
 Bounds = tuple[Floats, Floats]
 
@@ -40,7 +41,10 @@ def vcpu_fence(valuer: Valuer) -> Fence:
     needed = np.ceil(signals.cpu_use * np.maximum(surge, 1 / busiest))
     needed = np.where(kept, np.ceil(1.1 * np.maximum(needed, signals.appetite)) + 1, needed)
     needed = np.where(outranked, 0, needed)
-    usable = np.ceil(3 * signals.appetite * np.exp(below_peak.clip(0, 1))) + 1
+    peak_appetite = signals.appetite * np.exp(below_peak.clip(0, 1))
+    # With no probe, nothing could show that idle vCPUs are too few.
+    idle = (signals.probed == 0) & (peak_appetite < IDLE_SHARE * start)
+    usable = np.where(idle, start, np.ceil(3 * peak_appetite) + 1)
     usable = np.minimum(usable, np.ceil(signals.cpu_limit))
     return _fence(start, (needed, usable), allowed, untabooed)
 
