@@ -17,6 +17,8 @@ SMALLEST_UNIT_MIB = 32
 FEW_READS_PER_S = 2
 MANY_READS = 0.5  # for each request
 FULL_SHARE = 0.65
+BUSY_READER_SHARE = 0.3  # of the busiest one's reads
+GRACE_STEPS = 3
 TABOO_COST = 2.0  # of staying as far below a taboo as the VM is now
 SMALLEST_MOVE_MIB = 64
 MOST_UNITS = 2048
@@ -64,7 +66,7 @@ def protected_from_cuts(members: Sequence[Member]) -> set[str]:
     """Late VMs that memory may yet cure. They give only to a late VM of higher priority.
 
     Far past its SLA a VM seems to have nothing left to lose, and a cache that is still warming
-    looks like memory that does not help. Cutting the busiest reader deepens everyone's queue.
+    looks like memory that does not help. Cutting a busy reader deepens everyone's queue.
     """
     late = [member for member in members if member.guest.standing.late]
     top = max((member.importance for member in late), default=0)
@@ -73,7 +75,10 @@ def protected_from_cuts(members: Sequence[Member]) -> set[str]:
     for member in (each for each in late if each.importance == top):
         cache_mib, reading = member.knowledge.cache_mib, member.reading
         warming = cache_mib[-1] < 0.9 * cache_mib[0]
-        if reading.reads > MANY_READS and (warming or reading.reads_per_s == most_reads_per_s):
+        # After a while only the busiest is spared, or two late readers could block each other.
+        share = BUSY_READER_SHARE if member.knowledge.late_steps <= GRACE_STEPS else 1
+        busy = reading.reads_per_s >= share * most_reads_per_s
+        if reading.reads > MANY_READS and (warming or busy):
             protected.add(member.guest.name)
     return protected
 

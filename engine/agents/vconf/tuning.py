@@ -13,6 +13,7 @@ class Tuning:
     fatigue_fade: float = 0.85  # for each step
     strain_factor: float = 4  # on the cost of a move, once a VM has stayed late
     guess_stake: float = 0.2  # of an SLA that is only assumed
+    patience_steps: int = 2  # after these, a late VM's SLA counts once more for each step
     lateness_cost: float = 0.12  # of each e-fold over the SLA, so that near misses beat far ones
     solidarity: float = 0.5  # one late VM costs the host its reward: how far that is priced in
     throughput_value: float = 2.0  # of an e-fold in every VM's throughput

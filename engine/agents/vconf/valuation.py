@@ -57,13 +57,16 @@ class Valuer:
         )
         fatigue = np.array([member.knowledge.fatigue for member in members])
         # When nothing has helped for a while, only a clear gain is worth another change.
-        strained = max(member.knowledge.late_steps for member in members) > STRAINED_STEPS
+        late_steps = np.array([member.knowledge.late_steps for member in members])
+        strained = late_steps.max() > STRAINED_STEPS
         strain = tuning.strain_factor * self.importance.max() ** 0.6 if strained else 1
         self.move_cost = tuning.move_cost * strain * (1 + tuning.fatigue_cost * fatigue**2)
         # A guessed SLA must not win against a real one that is being missed.
         priority = np.array([member.guest.standing.priority for member in members])
         self._worth = priority / priority.mean() * np.where(signals.probed, 1, tuning.guess_stake)
-        self._stake = np.where(guessed, tuning.guess_stake, 1)
+        # While a VM stays late, holding still has failed: its neighbours must take more risk.
+        insistence = 1 + np.maximum(late_steps - tuning.patience_steps, 0) * (not strained)
+        self._stake = np.where(guessed, tuning.guess_stake, 1) * insistence
 
     def __call__(self, move: Move) -> Appraisal:
         tuning, moved = self.tuning, move_columns(self.signals, move)
