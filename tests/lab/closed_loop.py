@@ -45,7 +45,7 @@ def main():
     parser = argparse.ArgumentParser("tests/lab/run closed-loop", description=__doc__)
     parser.add_argument("--agents", default="vconf,static,usage-rule")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--seconds", type=int, default=240, help="of each run")
+    parser.add_argument("--seconds", type=int, default=160, help="of each run")
     parser.add_argument("--out", type=Path, default=CACHE / "steps", help="for each run's JSON")
     options = parser.parse_args()
     options.out.mkdir(parents=True, exist_ok=True)

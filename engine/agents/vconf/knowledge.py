@@ -131,7 +131,9 @@ class Knowledge:
             else:
                 to_blame = not more_reads and (was_cut or not (last.saturated or now.saturated))
             if to_blame and (was_cut or resource is Resource.VCPUS):
-                self.taboos[resource] = Taboo(last.sizes[resource], was_cut, tuning.taboo_steps)
+                # Once undone, a cut that showed in the reads is remembered better by the curve.
+                steps = 1 if more_reads else tuning.taboo_steps
+                self.taboos[resource] = Taboo(last.sizes[resource], was_cut, steps)
 
     def _follow_clients(self, last: Interval, now: Interval) -> None:
         figures = (last.log_response, now.log_response, last.log_throughput, now.log_throughput)
