@@ -115,7 +115,7 @@ class CpuSearch:
         )
         oddness = np.abs(np.log2(weight / self._scale.default))
         taboo = self._vcpus.taboo(vcpus) + self._weight.taboo(weight)
-        of_moving = self._valuer.move_cost * changes + TABOO_COST * taboo
+        of_moving = self._valuer.move_cost * changes + TABOO_COST * self._valuer.insistence * taboo
         costs: Floats = of_moving + tuning.idle_vcpu_cost * idle + tuning.odd_weight_cost * oddness
         return costs
 

@@ -65,8 +65,8 @@ class Valuer:
         priority = np.array([member.guest.standing.priority for member in members])
         self._worth = priority / priority.mean() * np.where(signals.probed, 1, tuning.guess_stake)
         # While a VM stays late, holding still has failed: its neighbours must take more risk.
-        insistence = 1 + np.maximum(late_steps - tuning.patience_steps, 0) * (not strained)
-        self._stake = np.where(guessed, tuning.guess_stake, 1) * insistence
+        self.insistence = 1 + np.maximum(late_steps - tuning.patience_steps, 0) * (not strained)
+        self._stake = np.where(guessed, tuning.guess_stake, 1) * self.insistence
 
     def __call__(self, move: Move) -> Appraisal:
         tuning, moved = self.tuning, move_columns(self.signals, move)
