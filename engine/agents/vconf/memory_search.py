@@ -181,9 +181,9 @@ def _costs(valuer: Valuer, member: Member, sizes_mib: Floats, move_cost: float) 
     if taboo := known.taboos.get(Resource.MEMORY):
         short_mib = np.maximum(taboo.size - sizes_mib - SMALLEST_MOVE_MIB, 0)
         danger = danger + TABOO_COST * short_mib / max(short_mib[0], SMALLEST_MOVE_MIB)
-    # Of two sizes that serve alike, the nearer one leaves more for later.
     if guest.standing.late:  # distress comes before the dead band that recent moves have widened
         steps = np.where(sizes_mib > size_mib, valuer.tuning.move_cost / move_cost, steps)
+    # Of two sizes that serve alike, the nearer one leaves more for later.
     effort = steps + np.abs(sizes_mib / size_mib - 1) / 2
     costs: Floats = move_cost * effort + danger
     return costs

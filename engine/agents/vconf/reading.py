@@ -64,5 +64,6 @@ def _read(guest: Guest, io_s: float) -> Reading:
     reads = max(reads, rates.get(Counter.SWAP_IN, 0.0) * IOS_PER_SWAPPED_MIB / requests_per_s)
     writes = rates.get(Counter.DISK_WRITES, 0.0) / requests_per_s
     cpu_wait = min(rates.get(Counter.CPU_WAIT, math.nan), vcpus)
-    ios = (min(reads, 1e4), min(writes, 1e4), reads * requests_per_s)
-    return Reading(cpu_use, cpu_wait, throughput, response_s, lateness, *ios)
+    reads_per_s = reads * requests_per_s
+    reads, writes = min(reads, 1e4), min(writes, 1e4)
+    return Reading(cpu_use, cpu_wait, throughput, response_s, lateness, reads, writes, reads_per_s)
