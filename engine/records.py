@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from engine.changes import Pin
-from engine.samples import Resource
+from engine.samples import Counter, Resource
 
 CUT_SUSPECT_INTERVALS = 3.5  # trouble this soon after a reduction is blamed on it
 BLAME_INTERVALS = 30.0  # how long vconf keeps trying to undo a reduction that it has blamed
@@ -42,6 +42,7 @@ class Promise:
     response_ms: float  # before the cut or foreseen, whichever is longer
     throughput: float
     cpu_use: float
+    fetched: dict[Counter, float] = field(default_factory=dict)  # for each request
 
 
 @dataclass(slots=True)

@@ -16,6 +16,8 @@ LOST_REPORT_INTERVALS = 1.5  # one missed report is a hiccup
 MUCH_SLOWER = 1.5
 MORE_REQUESTS = 1.1
 MORE_CPU = 1.25
+MORE_FETCHES = 1.2
+FETCH_NOISE = {Counter.DISK_READS: 0.02, Counter.NETWORK_BYTES: 100}  # for each request
 DONOR_MARGIN = 1.2  # of its use: a rescue must not leave its donor on the edge of swapping
 
 
@@ -31,28 +33,43 @@ def promise_in(proposal: Proposal, guest: Guest, now_s: float) -> Promise | None
         return None
     response_ms = max(standing.response_ms, foreseen_ms)
     cpu_use = guest.observation.rates.get(Counter.CPU, 0.0)
-    on_time = response_ms <= standing.sla_ms
-    return Promise(now_s, response_ms, standing.throughput, cpu_use) if on_time else None
+    promise = Promise(now_s, response_ms, standing.throughput, cpu_use, _fetched(guest))
+    return promise if response_ms <= standing.sla_ms else None
+
+
+def _fetched(guest: Guest) -> dict[Counter, float]:
+    """What a request brings in from outside the guest's memory."""
+    rates, throughput = guest.observation.rates, guest.standing.throughput
+    return {key: rates[key] / throughput for key in FETCH_NOISE if throughput and key in rates}
+
+
+def _may_miss_its_cache(guest: Guest, promise: Promise) -> bool:
+    before, now = promise.fetched, _fetched(guest)
+    if Counter.DISK_READS not in before or before.keys() != now.keys():
+        return True
+    return any(now[key] > MORE_FETCHES * before[key] + FETCH_NOISE[key] for key in now)
 
 
 def plan_rescue(watcher: Watcher, guard: Guard, guests: Sequence[Guest]) -> list[Proposal]:
-    rescues = []
+    rescues, late_count = [], sum(guest.standing.late for guest in guests)
     for guest in guests:
-        needs = list(_needs(watcher, guest))
+        needs = list(_needs(watcher, guest, late_count > guest.standing.late))
         rescues += needs
         if not any(each.resource is Resource.MEMORY for each in needs):
             rescues += _withdrawal(watcher, guard, guest)
     return rescues + _donations(watcher, guard, guests, rescues)
 
 
-def _needs(watcher: Watcher, guest: Guest) -> Iterator[Proposal]:
+def _needs(watcher: Watcher, guest: Guest, others_late: bool) -> Iterator[Proposal]:
     record, now_s = watcher.ledger.records[guest.name], watcher.now_s
     wanted: dict[Resource, tuple[int, str]] = {}
     for resource, cut in record.recent_cuts(now_s, watcher.profile.interval_s).items():
-        trouble = _trouble(watcher, guest, resource, cut)
+        trouble = _trouble(watcher, guest, resource, cut, others_late)
         if trouble and cut.old > (guest.sample.size(resource) or 0):
             wanted[resource] = (cut.old, f"undone: it {trouble} the cut")
             watcher.ledger.blame(guest.name, resource, now_s)
+        elif cut.blamed and guest.standing.response_ms and not guest.standing.late:
+            cut.promise = None  # it has recovered: later lateness has another cause
     found_mib = record.found.get(Resource.MEMORY, 0)
     undone_mib, _ = wanted.get(Resource.MEMORY, (guest.sample.memory_mib + DRIFT_MIB, ""))
     if reports_lost(record, now_s, watcher.profile.interval_s) and found_mib > undone_mib:
@@ -63,7 +80,9 @@ def _needs(watcher: Watcher, guest: Guest) -> Iterator[Proposal]:
             yield Proposal(guest.name, resource, allowed, reason)
 
 
-def _trouble(watcher: Watcher, guest: Guest, resource: Resource, cut: Cut) -> str | None:
+def _trouble(
+    watcher: Watcher, guest: Guest, resource: Resource, cut: Cut, others_late: bool
+) -> str | None:
     standing, promise = guest.standing, cut.promise
     if standing.score.basis is Basis.SILENT:
         return "went silent after"
@@ -71,6 +90,8 @@ def _trouble(watcher: Watcher, guest: Guest, resource: Resource, cut: Cut) -> st
         return "swaps since"
     if not (promise and standing.late and standing.response_ms and standing.throughput):
         return None
+    if resource is Resource.MEMORY and others_late and not _may_miss_its_cache(guest, promise):
+        return None  # a neighbour slows it, and an undo would take from the one in need
     agent_had_its_turn = watcher.now_s - promise.at_s > 1.5 * watcher.profile.interval_s
     load_rose = standing.throughput > MORE_REQUESTS * promise.throughput or (
         guest.observation.rates.get(Counter.CPU, 0.0) > MORE_CPU * promise.cpu_use + 0.05
