@@ -25,6 +25,11 @@ class Guest:
     def name(self) -> str:
         return self.observation.sample.name
 
+    @property
+    def sizes(self) -> dict[Resource, int]:
+        """0 where the host does not show one."""
+        return {resource: self.sample.size(resource) or 0 for resource in Resource}
+
     def clamp(self, resource: Resource, value: float) -> int:
         allowed = self.ranges[resource]
         return min(max(round(value), allowed.low), allowed.high)

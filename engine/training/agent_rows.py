@@ -15,13 +15,16 @@ from engine.agents.vconf.features import (
     state_columns,
 )
 from engine.agents.vconf.networks import THROUGHPUT_GAIN, Forecaster, Network
-from engine.agents.vconf.signals import Move
-from engine.arrays import Floats
+from engine.agents.vconf.signals import Move, Signals
+from engine.arrays import Floats, total
 from engine.simulator.generator import log_uniform
 from engine.training.experience import Batch, Rng, Setting
 
-DISCOUNT = 0.6  # for each interval: the agent can move again soon
-JUMP_CHANCE = 0.04  # for each interval, that the workload changes abruptly
+DISCOUNT = 0.3  # for each interval: the agent can move again soon
+# For each interval, that the workload changes abruptly. It is set above the true rate, since a VM
+# that is caught out stays late for some intervals more.
+JUMP_CHANCE = 0.2
+PEAK_HOST_USE = 0.9
 BYSTANDER_SHARE = 0.3  # of the VMs that only feel their neighbours' moves
 
 Rows = NDArray[np.float32]
@@ -85,17 +88,26 @@ def q_examples(rng: Rng, batch: Batch, reward_network: Network) -> Examples:
     log_load = wander + trend * intervals * rng.uniform(-0.3, 0.9, shape)
     # Load seldom drifts far past its remembered peak.
     log_load -= 0.4 * np.maximum(log_load - below_peak, 0)
-    jump = np.where(rng.random(shape) < 0.5, below_peak, rng.normal(0, 0.6, shape))
+    jump = np.where(rng.random(shape) < 0.5, below_peak, rng.normal(0, 0.8, shape))
     log_load += jump * (rng.random(shape) < 1 - (1 - JUMP_CHANCE) ** intervals)
     # Neighbours are judged by their own rows: here most of them keep their load.
     watched = rng.random(shape) < 0.5
-    future_s = batch.outcome(np.exp(log_load.clip(-2, 2) * np.where(watched, 1, 0.3))).response_s
+    load = _taking_turns(np.exp(log_load.clip(-2, 2) * np.where(watched, 1, 0.3)), now)
+    future_s = batch.outcome(load).response_s
     late = future_s * np.exp(batch.noise * rng.standard_normal(shape)) > sla_s
 
     outlook = Outlook(lateness, batch.noise, volatility, trend, below_peak)
     chosen = _chosen(rng, batch) & watched & (now.probed > 0)
     inputs = as_rows(q_columns(now, moved, forecast, outlook))
     return Examples(inputs[chosen], late[chosen].astype(np.float32))
+
+
+def _taking_turns(load: Floats, now: Signals) -> Floats:
+    """Neighbours ease off when a surge would overfill the host, since no sizes could serve that."""
+    wanted, calm = total(load * now.cpu_use), total(np.minimum(load, 1) * now.cpu_use)
+    most = np.maximum(PEAK_HOST_USE * now.cpus, 1.03 * total(now.cpu_use))
+    eased = np.clip((wanted - most) / calm, 0, 0.6)
+    return np.where(load > 1.25, load, load * (1 - eased))
 
 
 def _chosen(rng: Rng, batch: Batch) -> NDArray[np.bool_]:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.agents.vconf.signals import IO_FLOOR, Move, Signals
+from engine.agents.vconf.reading import IO_FLOOR
+from engine.agents.vconf.signals import Move, Signals
 from engine.agents.vconf.think_time import evidence
 from engine.arrays import Floats, total
 from engine.simulator.generator import log_uniform

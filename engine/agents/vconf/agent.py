@@ -1,41 +1,28 @@
 """The default agent: learn from the interval, value every VM's options, choose them together."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 from pydantic import TypeAdapter
 
 from engine.agents.interface import Agent, Decision, Situation
 from engine.agents.memory_market import affordable_sizes
-from engine.agents.vconf.cpu_search import AT_RISK, RATIONED_SHARE
-from engine.agents.vconf.knowledge import Knowledge
+from engine.agents.vconf.cpu_search import AT_RISK
+from engine.agents.vconf.learning import Learned
 from engine.agents.vconf.memory_search import candidate_sizes, pack, protected_from_cuts, unit_mib
 from engine.agents.vconf.networks import Networks, load_networks
 from engine.agents.vconf.pool_plan import PoolPlan, pool_signals
-from engine.agents.vconf.reading import read_all
 from engine.agents.vconf.reasons import alternatives, reason, reason_to_hold
 from engine.agents.vconf.tuning import Tuning
-from engine.agents.vconf.valuation import Member
+from engine.agents.vconf.valuation import Member, Valuer
 from engine.changes import Effect, Explanation, Proposal
 from engine.profile import Profile
-from engine.samples import Counter, Resource
+from engine.samples import Resource
 from engine.shipped import shipped_folder
 
-FORGET_AFTER_STEPS = 20_000
 TOO_SMALL_AFTER_STEPS = 5
-PRIORITY_STEP = 10  # an SLA outweighs this many of the next lower priority
-MOST_IMPORTANCE = 1000
+FULL_SHARE = 0.85  # of the CPUs
 LATENCY_FADE = 1.01
-
-
-@dataclass(slots=True)
-class Learned:
-    format: Literal[1] = 1
-    best_io_latency_s: float = 1.0
-    vms: dict[str, Knowledge] = field(default_factory=dict)
-
 
 _LEARNED = TypeAdapter(Learned)
 
@@ -50,7 +37,7 @@ class VconfAgent(Agent):
         self._places: dict[str, tuple[PoolPlan, int]] = {}
 
     def decide(self, situation: Situation) -> Decision:
-        members = self._learn(situation)
+        members = self._learned.learn(situation, self._tuning)
         unit = unit_mib(members)
         plans = self._plan_pools(members, situation, unit)
         self._places = {
@@ -71,27 +58,6 @@ class VconfAgent(Agent):
     def load(self, learned: bytes) -> None:
         self._learned = _LEARNED.validate_json(learned)
 
-    def _learn(self, situation: Situation) -> list[Member]:
-        """The guests whose interval can be judged."""
-        vms = self._learned.vms
-        for name, known in list(vms.items()):
-            known.absent_steps += 1
-            if known.absent_steps > FORGET_AFTER_STEPS:
-                del vms[name]
-        guests = [each for each in situation.guests if Counter.CPU in each.observation.rates]
-        levels = sorted({guest.standing.priority for guest in guests})
-        per_level = min(PRIORITY_STEP, MOST_IMPORTANCE ** (1 / max(len(levels) - 1, 1)))
-        members = []
-        for guest, reading in zip(guests, read_all(guests), strict=True):
-            known = vms.setdefault(guest.name, Knowledge(max(guest.sample.memory_mib, 128)))
-            if known.absent_steps > 1:
-                known.last = None
-            known.absent_steps = 0
-            known.learn(guest, reading, situation.observation.span_s, self._tuning)
-            importance = per_level ** levels.index(guest.standing.priority)
-            members.append(Member(guest, reading, known, importance))
-        return members
-
     def _plan_pools(self, members: list[Member], situation: Situation, unit: int) -> list[PoolPlan]:
         learned, observation = self._learned, situation.observation
         pools = defaultdict(list)
@@ -111,7 +77,8 @@ class VconfAgent(Agent):
                 candidate_sizes(each, floor_mib, unit, each.guest.name not in protected)
                 for each, floor_mib in zip(pool, floors, strict=True)
             ]
-            plans.append(PoolPlan(self._networks, signals, pool, sizes, observation, self._tuning))
+            valuer = Valuer(self._networks, signals, pool, self._tuning)
+            plans.append(PoolPlan(valuer, sizes, observation, learned.peak_reads_per_s))
         return plans
 
     def _explain(
@@ -163,7 +130,7 @@ class VconfAgent(Agent):
         lasting = [each for each in members if each.knowledge.late_steps >= TOO_SMALL_AFTER_STEPS]
         for member in lasting:
             plan, index = self._places[member.guest.name]
-            short_of_cpu = plan.valuer.signals.host_use > RATIONED_SHARE
+            short_of_cpu = plan.valuer.signals.host_use > FULL_SHARE
             wants_memory = plan.memory[index].value.max() > 0.05 and situation.spendable_mib < 128
             if short_of_cpu or wants_memory:
                 return True

@@ -27,6 +27,11 @@ class Fence:
     allowed: Bounds  # by the guard
     untabooed: Bounds
 
+    def clip(self, sizes: Floats, planned: Floats) -> Floats:
+        """A plan for the whole pool may lie outside the fence. Refining it goes no further out."""
+        low, high = self.bounds
+        return np.clip(sizes, np.minimum(low, planned), np.maximum(high, planned))
+
     def taboo(self, sizes: Floats) -> Floats:
         return ((sizes < self.untabooed[0]) | (sizes > self.untabooed[1])).astype(np.float64)
 
@@ -35,11 +40,10 @@ def vcpu_fence(valuer: Valuer) -> Fence:
     signals, below_peak = valuer.signals, valuer.outlook.below_peak
     start, (kept, outranked) = signals.vcpus, _kept_and_outranked(valuer)
     allowed, untabooed = _bounds(valuer, Resource.VCPUS, start)
-    # Only a full host justifies leaving a VM's vCPUs nearly saturated.
-    busiest = 1.0 if signals.hold.host_busy > FULL_SHARE else CONTENDED_SHARE
-    surge = np.exp(np.minimum(below_peak, 0.4))
-    needed = np.ceil(signals.cpu_use * np.maximum(surge, 1 / busiest))
-    needed = np.where(kept, np.ceil(1.1 * np.maximum(needed, signals.appetite)) + 1, needed)
+    # A jammed disk hides a late VM's demand too, so only full CPUs justify a cut.
+    full = signals.hold.host_busy > FULL_SHARE
+    while_late = np.where(full, np.ceil(1.1 * signals.appetite) + 1, start)
+    needed = np.where(kept, while_late, np.ceil(signals.cpu_use))
     needed = np.where(outranked, 0, needed)
     peak_appetite = signals.appetite * np.exp(below_peak.clip(0, 1))
     # With no probe, nothing could show that idle vCPUs are too few.

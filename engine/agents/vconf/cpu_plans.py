@@ -3,14 +3,16 @@
 import numpy as np
 
 from engine.agents.vconf.cpu_fences import HEAVIEST, Fence
+from engine.agents.vconf.knowledge import RETURNING_STEPS
 from engine.agents.vconf.think_time import throughput_change
 from engine.agents.vconf.valuation import Valuer
 from engine.arrays import Floats, total
-from engine.samples import WeightScale
+from engine.samples import Resource, WeightScale
 
 BUSY_SHARES = np.array([[0.9], [0.75], [0.55]])  # of a VM's vCPUs
 SLA_SHARES = np.array([[0.3], [0.6], [0.9]])
-RATIONED_BUSY_SHARES = (1.15, 0.97, 0.75)  # over 1: fewer vCPUs lose less to preemption
+TIGHT_SHARES = (1.15, 0.97)  # of a rationed VM's vCPUs; fewer vCPUs lose less to preemption
+ROOMY_SHARE = 0.75
 LIGHTEST_RATION = 1 / 16  # of the default weight
 
 Plan = tuple[Floats, Floats]  # vCPUs and weights, with a row for each variant
@@ -33,10 +35,13 @@ def by_appetite(valuer: Valuer, scale: WeightScale, cpus: Fence, weights: Fence)
     return plans
 
 
-def by_ration(valuer: Valuer, scale: WeightScale, cpus: Fence, weights: Fence) -> list[Plan]:
+def by_ration(
+    valuer: Valuer, scale: WeightScale, cpus: Fence, weights: Fence
+) -> tuple[list[Plan], list[Plan]]:
     """For full CPUs: each VM is guaranteed the time that keeps it at one share of its SLA.
 
     Raising one weight after another only starves the next VM, and ends at the highest weight.
+    Returns the plans with vCPUs to spare, and the tight ones.
     """
     now = valuer.signals
     aimed_s = SLA_SHARES * now.response_s / np.exp(valuer.outlook.lateness)
@@ -44,7 +49,7 @@ def by_ration(valuer: Valuer, scale: WeightScale, cpus: Fence, weights: Fence) -
     need = np.where(now.probed, now.cpu_use * np.exp(change), now.appetite)
     need = np.minimum(need, np.minimum(cpus.allowed[1], now.cpu_limit))
     ration = need * now.cpus / total(need)
-    fitted = [np.ceil(ration / share) for share in RATIONED_BUSY_SHARES]
+    fitted = [np.ceil(ration / share) for share in (ROOMY_SHARE, *TIGHT_SHARES)]
     # The fences are worth their caution only while there is something to lose.
     vcpu_bounds = cpus.allowed if (valuer.outlook.lateness > 0).any() else cpus.bounds
     plans = []
@@ -54,4 +59,17 @@ def by_ration(valuer: Valuer, scale: WeightScale, cpus: Fence, weights: Fence) -
         relative = ration / weighted * total(weighted) / now.cpus
         weight = np.round(scale.default * relative.clip(LIGHTEST_RATION, HEAVIEST))
         plans.append((vcpus, np.clip(weight, *weights.allowed)))
-    return plans
+    return plans[: -len(TIGHT_SHARES)], plans[-len(TIGHT_SHARES) :]
+
+
+def as_proven(valuer: Valuer, cpus: Fence, weights: Fence) -> list[Plan]:
+    """For a scene that has just returned: the sizes with which it last met every SLA."""
+    proven = [member.proven for member in valuer.members if member.proven]
+    returned = min(member.knowledge.scene_steps for member in valuer.members) < RETURNING_STEPS
+    if not returned or len(proven) < len(valuer.members):
+        return []
+    vcpus, weight = (
+        np.clip(np.array([[sizes[resource] for sizes in proven]], float), *fence.allowed)
+        for resource, fence in ((Resource.VCPUS, cpus), (Resource.WEIGHT, weights))
+    )
+    return [(vcpus, weight)]

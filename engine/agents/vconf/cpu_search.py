@@ -5,16 +5,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from engine.agents.vconf.cpu_fences import vcpu_fence, weight_fence
-from engine.agents.vconf.cpu_plans import Plan, by_appetite, by_ration
+from engine.agents.vconf.cpu_plans import Plan, as_proven, by_appetite, by_ration
 from engine.agents.vconf.signals import Move
-from engine.agents.vconf.valuation import Appraisal, Valuer
+from engine.agents.vconf.valuation import STRAINED_STEPS, Appraisal, Valuer
 from engine.arrays import Floats, total
 from engine.samples import WeightScale
 
 WEIGHT_FACTORS = np.array([1, 0.5, 0.75, 1.35, 2, 5])
 ROUNDS = 4
 AT_RISK = 0.15
-RATIONED_SHARE = 0.85  # of the CPUs
+RATIONED_SHARE = 0.75  # of the CPUs
+LEAP_IN_WEIGHT = 0.4  # in log
 ROWS_FOR_EXACT_TRIALS = 900
 TABOO_COST = 5.0  # more than any prediction: what was measured wins
 
@@ -44,21 +45,36 @@ class CpuSearch:
     def run(self) -> tuple[Floats, Floats, CpuOptions]:
         vcpus, weight = self.start_vcpus, self.start_weight
         first = self._options(vcpus, weight)
+        fresh, leaps = self._whole_plans() if first.appraisal.risk[0].max() > AT_RISK else ([], [])
         for round_number in range(ROUNDS):
             options = self._options(vcpus, weight) if round_number else first
             own = options.appraisal.value - self._costs(options.vcpus, options.weight)
-            plans = [self._plans(options, own - own[0])]
-            if not round_number and options.appraisal.risk[0].max() > AT_RISK:
-                plans += self._fresh_plans()
-            plan_vcpus, plan_weight = map(np.concatenate, zip(*plans, strict=True))
-            if len(plan_vcpus) == 1:
+            plans = _joined([self._plans(options, own - own[0]), *(() if round_number else fresh)])
+            if len(plans[0]) == 1:
                 break
-            values = self._valuer(self.move(plan_vcpus, plan_weight)).value
-            totals = (values - self._costs(plan_vcpus, plan_weight)).sum(axis=1)
+            totals = self._totals(plans)
+            if not round_number and (leap := self._best_leap(leaps, totals.max())):
+                return *leap, first
             if totals.max() <= totals[0] + 1e-6:
                 break
-            vcpus, weight = plan_vcpus[totals.argmax()], plan_weight[totals.argmax()]
+            vcpus, weight = plans[0][totals.argmax()], plans[1][totals.argmax()]
         return vcpus, weight, first
+
+    def _totals(self, plans: Plan) -> Floats:
+        totals: Floats = (self._valuer(self.move(*plans)).value - self._costs(*plans)).sum(axis=1)
+        return totals
+
+    def _best_leap(self, leaps: list[Plan], rival_total: float) -> Plan | None:
+        """The networks underrate moves this far, and refining one would only undo it."""
+        if not leaps:
+            return None
+        vcpus, weight = _joined(leaps)
+        reweighed = np.abs(np.log(weight / self.start_weight)) > LEAP_IN_WEIGHT
+        far = ((vcpus != self.start_vcpus) | reweighed).any(axis=1)
+        trust = np.where(far, self._valuer.tuning.leap_trust, -np.inf)
+        totals = self._totals((vcpus, weight)) + trust
+        best = totals.argmax()
+        return (vcpus[best], weight[best]) if totals[best] > rival_total else None
 
     def _options(self, vcpus: Floats, weight: Floats) -> CpuOptions:
         """The first option is to stay."""
@@ -66,8 +82,8 @@ class CpuSearch:
         undone = np.clip(vcpus, *self._vcpus.untabooed)
         far = np.where(undone == vcpus, np.minimum(np.ceil(0.6 * vcpus), vcpus - 2), undone)
         steps = np.concatenate([steps, far[None]])
-        new_vcpus = np.clip(steps, *self._vcpus.bounds).repeat(len(WEIGHT_FACTORS), axis=0)
-        new_weight = np.clip(np.round(WEIGHT_FACTORS[:, None] * weight), *self._weight.bounds)
+        new_vcpus = self._vcpus.clip(steps, vcpus).repeat(len(WEIGHT_FACTORS), axis=0)
+        new_weight = self._weight.clip(np.round(WEIGHT_FACTORS[:, None] * weight), weight)
         new_weight = np.tile(new_weight, (len(steps), 1))
         base = (vcpus, self._whole(vcpus, weight))
         move = self._coming.alone(base, new_vcpus, self._whole(new_vcpus, new_weight))
@@ -102,10 +118,14 @@ class CpuSearch:
         chosen = np.concatenate(plans)
         return options.vcpus[chosen, vms], options.weight[chosen, vms]
 
-    def _fresh_plans(self) -> list[Plan]:
-        given = (self._valuer, self._scale, self._vcpus, self._weight)
-        full = self._valuer.signals.host_use > RATIONED_SHARE
-        return by_appetite(*given) + (by_ration(*given) if full else [])
+    def _whole_plans(self) -> tuple[list[Plan], list[Plan]]:
+        """Plans for the whole pool, and those that are worth a leap while a VM is late."""
+        valuer, fences = self._valuer, (self._vcpus, self._weight)
+        full = valuer.signals.host_use > RATIONED_SHARE
+        roomy, tight = by_ration(valuer, self._scale, *fences) if full else ([], [])
+        late_steps = max(member.knowledge.late_steps for member in valuer.members)
+        leaps = tight + as_proven(valuer, *fences) if 0 < late_steps < STRAINED_STEPS else []
+        return by_appetite(valuer, self._scale, *fences) + roomy + tight, leaps
 
     def _costs(self, vcpus: Floats, weight: Floats) -> Floats:
         tuning, signals = self._valuer.tuning, self._valuer.signals
@@ -121,3 +141,8 @@ class CpuSearch:
 
     def _whole(self, vcpus: Floats, weight: Floats) -> Floats:
         return weight * vcpus if self._scale.per_vcpu else weight
+
+
+def _joined(plans: list[Plan]) -> Plan:
+    vcpus, weight = zip(*plans, strict=True)
+    return np.concatenate(vcpus), np.concatenate(weight)

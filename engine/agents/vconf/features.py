@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.agents.vconf.signals import IO_FLOOR, Move, Signals
+from engine.agents.vconf.reading import IO_FLOOR
+from engine.agents.vconf.signals import Move, Signals
 from engine.agents.vconf.think_time import elasticity
 from engine.arrays import Floats
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from engine.agents.interface import Guest
-from engine.agents.vconf.miss_curves import WARM_TIMES_S, Point, Workload
+from engine.agents.vconf.miss_curves import CHANGE_AGE, WARM_TIMES_S, Point, Workload
 from engine.agents.vconf.reading import Reading
-from engine.agents.vconf.signals import IO_FLOOR
+from engine.agents.vconf.scenes import PASSING_STEPS
+from engine.agents.vconf.taboos import Interval, Taboo, backfired, blame
 from engine.agents.vconf.think_time import EVIDENCE_FADE, THINK_TIMES_S, evidence
 from engine.agents.vconf.tuning import Tuning
 from engine.arrays import Floats
@@ -16,27 +17,8 @@ from engine.changes import Effect
 from engine.samples import Resource
 
 RECOGNISED_LIKELIHOOD = 0.25
-LOAD_JUMP = 0.25  # in log
-JUMP_AGE = 40
-
-
-@dataclass(slots=True)
-class Interval:
-    sizes: dict[Resource, int]
-    log_use: float
-    log_throughput: float | None
-    log_response: float | None  # smoothed while nothing changes
-    log_reads: float
-    saturated: bool
-
-
-@dataclass(slots=True)
-class Taboo:
-    """A change from `size` made things worse: stay on this side of it for a while."""
-
-    size: int
-    is_floor: bool
-    steps_left: int
+RETURNING_STEPS = 3
+PRESSED_SHARE = 0.7  # of a late VM's vCPUs
 
 
 @dataclass(slots=True)
@@ -45,6 +27,9 @@ class Knowledge:
     cache_mib: list[float] = field(default_factory=list)  # one for each warm time
     workloads: list[Workload] = field(default_factory=list)  # the present one first
     recognised: bool = False
+    scene: int = 0
+    scene_steps: int = 1000
+    tolerated_log_reads: float = -10.0  # the most with which it has been on time
     noise: float = 0.06
     volatility: float = 0.06
     trend: float = 0.0
@@ -63,14 +48,35 @@ class Knowledge:
     predicted: Effect | None = None  # for the latest proposal that was carried out
     actual: Effect | None = None
 
-    def learn(self, guest: Guest, reading: Reading, span_s: float, tuning: Tuning) -> None:
+    def enter(self, scene: int, looks_changed: bool, kept: int) -> None:
+        """Take up the curve that it had in this scene, or doubt the present one."""
+        same_scene, self.scene = scene == self.scene, scene
+        self.scene_steps = self.scene_steps + 1 if same_scene else 0
+        if not self.workloads:
+            return
+        if same_scene:
+            self.workloads[0].grow_older(CHANGE_AGE * looks_changed)
+            return
+        scenes = [workload.scene for workload in self.workloads]
+        self.recognised = scene in scenes
+        if self.recognised:
+            workload = self.workloads.pop(scenes.index(scene))
+        else:
+            workload = self.workloads[0].copy_for(scene)
+            workload.steps = 0
+            workload.grow_older(CHANGE_AGE)
+        self._put_first(workload, kept)
+
+    def learn(
+        self, guest: Guest, reading: Reading, span_s: float, tuning: Tuning, jammed: bool
+    ) -> None:
         measured = not math.isnan(reading.response_s)
         now = Interval(
-            {resource: guest.sample.size(resource) or 0 for resource in Resource},
+            guest.sizes,
             math.log(reading.cpu_use + 0.05),
             math.log(reading.throughput) if measured else None,
             math.log(reading.response_s) if measured else None,
-            math.log(reading.reads + IO_FLOOR),
+            reading.log_reads,
             reading.cpu_use > 0.88 * guest.sample.vcpus,
         )
         self.steps += 1
@@ -79,12 +85,17 @@ class Knowledge:
         self.peak_log_use = max(self.peak_log_use - tuning.peak_fade, now.log_use)
         used_mib = guest.sample.used_memory_mib or 0.0
         self.peak_used_mib = max(self.peak_used_mib * math.exp(-tuning.peak_fade), used_mib)
+        if not guest.standing.late:
+            faded = self.tolerated_log_reads - tuning.peak_fade
+            self.tolerated_log_reads = max(faded, now.log_reads)
+        busy = reading.cpu_use > PRESSED_SHARE * guest.sample.vcpus
+        short_of_vcpus = now.saturated or (busy and guest.standing.late)
         for resource, taboo in list(self.taboos.items()):
             taboo.steps_left -= 1
-            if taboo.steps_left <= 0 or (now.saturated and not taboo.is_floor):
+            if taboo.steps_left <= 0 or (short_of_vcpus and not taboo.is_floor):
                 del self.taboos[resource]
         if self.last:
-            self._review_move(guest, reading, self.last, now, tuning)
+            self._review_move(guest, reading, now, jammed, tuning)
             self._follow_clients(self.last, now)
             self._follow_load(self.last, now)
             self.fatigue = tuning.fatigue_fade * self.fatigue + (now.sizes != self.last.sizes)
@@ -98,6 +109,10 @@ class Knowledge:
     def log_cache(self, cache_mib: Floats) -> Floats:
         return np.log(np.maximum(cache_mib, 16) / self.scale_mib)
 
+    def log_warm_cache(self, room_mib: Floats) -> Floats:
+        """Warm times go on a new last axis."""
+        return self.log_cache(room_mib)[:, None].repeat(len(WARM_TIMES_S), axis=1)
+
     def warmed_mib(self, room_mib: float | Floats, elapsed_s: float) -> Floats:
         """Warm times go on the last axis."""
         room = np.asarray(room_mib)[..., None]
@@ -106,34 +121,17 @@ class Knowledge:
         return warmed
 
     def _review_move(
-        self, guest: Guest, reading: Reading, last: Interval, now: Interval, tuning: Tuning
+        self, guest: Guest, reading: Reading, now: Interval, jammed: bool, tuning: Tuning
     ) -> None:
-        """Rule 7: a change that made things worse, allowing for load, becomes taboo."""
+        last = self.last
+        assert last is not None
         made = [each for each in self.intended if now.sizes[each] != last.sizes[each]]
         if not made:
             return
-        standing, self.predicted = guest.standing, self.intended_effect
-        self.actual = Effect(standing.response_ms, standing.throughput)
-        if now.log_response is None or last.log_response is None:
-            return
-        assert now.log_throughput is not None and last.log_throughput is not None
-        foreseen_ms = self.predicted and self.predicted.response_ms
-        expected = max(last.log_response, math.log(foreseen_ms / 1000) if foreseen_ms else -99)
-        harm = now.log_response - expected - 2.5 * self.noise - 0.05
-        load_rose = now.log_throughput - last.log_throughput > 0.06
-        if harm <= 0 or load_rose or reading.lateness < -0.2:
-            return
-        more_reads = now.log_reads - last.log_reads > 0.2
-        for resource in made:
-            was_cut = now.sizes[resource] < last.sizes[resource]
-            if resource is Resource.MEMORY:
-                to_blame = was_cut
-            else:
-                to_blame = not more_reads and (was_cut or not (last.saturated or now.saturated))
-            if to_blame and (was_cut or resource is Resource.VCPUS):
-                # Once undone, a cut that showed in the reads is remembered better by the curve.
-                steps = 1 if more_reads else tuning.taboo_steps
-                self.taboos[resource] = Taboo(last.sizes[resource], was_cut, steps)
+        self.predicted = self.intended_effect
+        self.actual = Effect(guest.standing.response_ms, guest.standing.throughput)
+        if backfired(last, now, self.predicted, self.noise) and not reading.lateness < -0.2:
+            self.taboos.update(blame(made, last, now, jammed, tuning.taboo_steps))
 
     def _follow_clients(self, last: Interval, now: Interval) -> None:
         figures = (last.log_response, now.log_response, last.log_throughput, now.log_throughput)
@@ -149,9 +147,6 @@ class Knowledge:
         change = now.log_use - last.log_use
         if last.saturated and now.sizes != last.sizes:
             return  # its use moved because it was let loose
-        if abs(change) > LOAD_JUMP + 3 * self.volatility and self.workloads:
-            for point in self.workloads[0].points:
-                point.age += JUMP_AGE
         # A single jump is a new workload, not a sign of restless load.
         usual = math.copysign(min(abs(change), 2.5 * self.volatility + 0.02), change)
         self.volatility += rate * (1.25 * abs(usual) - self.volatility)
@@ -176,17 +171,21 @@ class Knowledge:
         silent = guest.standing.probed and now.log_response is None
         if self.workloads and (silent or guest.observation.swapping):
             return
-        current = self.workloads[0] if self.workloads else None
-        for each in current.points if current else ():
-            each.age += 1 + 2 * (self.late_steps > 3)  # staying late is evidence against them
-        # A young workload whose reads fall is only warming its cache.
-        warming = current and current.steps < 4 and point.log_reads < current.points[-1].log_reads
-        if current is None or (current.contradicted_by(point) and not warming):
-            self._switch_workload(point, used_mib, tuning)
+        if not self.workloads:
+            self.workloads = [Workload(used_mib, scene=self.scene)]
+        elif (current := self.workloads[0]).contradicted_by(point):
+            fell = point.log_reads < current.points[-1].log_reads
+            if not fell and self.recognised and self.scene_steps < RETURNING_STEPS:
+                return  # a workload that returns finds its cache cold
+            # A young workload whose reads fall is only warming its cache.
+            if not (fell and current.steps < 4):
+                self._switch_workload(point, used_mib, tuning.workloads_kept)
+                point.age = CHANGE_AGE  # the cache may have been cold
         self.workloads[0].used_mib = used_mib
+        self.workloads[0].grow_older(1)
         self.workloads[0].add(point, tuning.points_kept)
 
-    def _switch_workload(self, point: Point, used_mib: float, tuning: Tuning) -> None:
+    def _switch_workload(self, point: Point, used_mib: float, kept: int) -> None:
         fits = [
             (workload.likelihood(point), index)
             for index, workload in enumerate(self.workloads)
@@ -195,6 +194,13 @@ class Knowledge:
         ]
         likelihood, index = max(fits, default=(0.0, 0))
         self.recognised = likelihood > RECOGNISED_LIKELIHOOD
-        workload = self.workloads.pop(index) if self.recognised else Workload(used_mib)
-        lasting = [each for each in self.workloads if each.steps > 2]
-        self.workloads = [workload, *lasting][: tuning.workloads_kept]
+        if not self.recognised:
+            self._put_first(Workload(used_mib, scene=self.scene), kept)
+        elif self.workloads[index].scene == self.scene:
+            self._put_first(self.workloads.pop(index), kept)
+        else:
+            self._put_first(self.workloads[index].copy_for(self.scene), kept)
+
+    def _put_first(self, workload: Workload, kept: int) -> None:
+        lasting = [each for each in self.workloads if each.steps > PASSING_STEPS]
+        self.workloads = [workload, *lasting][:kept]

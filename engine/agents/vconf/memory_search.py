@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from engine.agents.vconf.reading import MANY_READS
 from engine.agents.vconf.reads_outlook import LOG_IO_LEVELS, swap_left
 from engine.agents.vconf.signals import Move
 from engine.agents.vconf.valuation import Member, Valuer
@@ -15,7 +16,6 @@ from engine.samples import Counter, Resource
 
 SMALLEST_UNIT_MIB = 32
 FEW_READS_PER_S = 2
-MANY_READS = 0.5  # for each request
 FULL_SHARE = 0.65
 BUSY_READER_SHARE = 0.3  # of the busiest one's reads
 GRACE_STEPS = 3
@@ -36,6 +36,9 @@ class MemoryOptions:
     value: Floats  # over staying
     log_response: Floats
     log_throughput: Floats
+
+    def plus(self, worth: Floats) -> "MemoryOptions":
+        return replace(self, value=self.value + worth - worth[0])
 
 
 def unit_mib(members: Sequence[Member]) -> int:
@@ -58,6 +61,9 @@ def candidate_sizes(member: Member, floor_mib: int, unit: int, may_give: bool) -
     units = {*(-np.floor(cuts.clip(0) / unit)), *np.floor(growths / unit)}
     if taboo := member.knowledge.taboos.get(Resource.MEMORY):
         units.add(min(max(taboo.size - size, 0), allowed.high - size) // unit)
+    if member.proven:
+        back_mib = np.clip(member.proven[Resource.MEMORY] - size, -cuts.max(), growths.max())
+        units.add(np.trunc(back_mib / unit))
     moves = sorted(each * unit for each in units if abs(each) * unit >= SMALLEST_MOVE_MIB)
     return np.array([size + move for move in (0, *moves)], dtype=np.float64)
 
@@ -116,6 +122,7 @@ def value_memory(
         present, later = chances[index]
         staying = present[0] @ worth
         value = present @ (worth + optimism * np.maximum(staying - worth, 0)) + later @ worth
+        value /= valuer.insistence[index]  # memory has its own: see enough_memory
         value -= _costs(valuer, member, sizes[index], valuer.move_cost[index])
         forecast = own.forecast
         options.append(

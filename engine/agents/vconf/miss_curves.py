@@ -4,7 +4,7 @@ The belief is a weighting of a fixed bank of curves, with plateaus, cliffs and f
 them. Sizes are relative to the VM's first size, and reads to its latest measurement.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -18,13 +18,16 @@ OCTAVES = 6  # each way
 FLAT_CHANCE = 0.3  # that memory makes no difference
 SAME_SIZE = 0.03  # in log
 CONTRADICTION = 0.35  # in log reads
+MOST_MISFIT, STALE_AGE = 6, 30
+CHANGE_AGE = 40  # that a change of workload adds to a point
+STUCK_AGE = 8  # that each step adds while some VM stays late
 
 
 @dataclass(slots=True)
 class Point:
     log_cache: list[float]  # one for each warm time
     log_reads: float
-    age: float = 0.0  # in steps; a jump in load ages a point faster
+    age: float = 0.0  # in steps; doubt ages a point faster
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,20 +45,33 @@ class Workload:
     used_mib: float
     points: list[Point] = field(default_factory=list)  # the latest last
     steps: int = 0
+    scene: int = 0
 
-    def belief(self, hope: float = 0.0) -> Belief:
-        """`hope` is the log odds in favour of curves on which more cache halves the reads."""
+    def copy_for(self, scene: int) -> "Workload":
+        return replace(self, points=[replace(each) for each in self.points], scene=scene)
+
+    def grow_older(self, steps: float) -> None:
+        for point in self.points:
+            point.age += steps
+
+    def doubt_older_than(self, steps: int) -> None:
+        """While a neighbour stays late, what this VM once needed may no longer hold."""
+        for point in self.points[:-1]:
+            point.age += STUCK_AGE * (point.age > steps)
+
+    def belief(self) -> Belief:
         shapes = _log_miss(np.array([point.log_cache for point in self.points]))
         log_reads = np.array([point.log_reads for point in self.points])[:, None, None]
         ages = np.array([point.age for point in self.points])[:, None, None]
         level = log_reads[-1] - shapes[-1]
         spread = 0.06 + 0.12 * np.abs(log_reads - log_reads[-1]) + 0.004 * ages
         misfit = 2.5 * np.log1p(((level + shapes - log_reads) / spread) ** 2 / 4)  # Student's t
+        # An old point may come from another workload, and then says nothing.
+        misfit = -np.logaddexp(-misfit, -MOST_MISFIT / (1 + ages / STALE_AGE))
         # With no cache at all, a request seldom needs under 1 read or over 100.
         flat = _bank()[1]
         implausible = np.where(flat, (level + 1.5) / 2.5, (level - 2.3) / 1.4) ** 2 / 2
         log_weights = -misfit.sum(axis=0) - implausible - 0.58 * flat
-        log_weights += hope * (shapes[-1] - _bank()[0][-1] > np.log(2))
         weights = np.exp(log_weights - log_weights.max())
         return Belief(weights / weights.sum(), level)
 

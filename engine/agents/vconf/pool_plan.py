@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from engine.agents.vconf.cpu_search import CpuSearch
+from engine.agents.vconf.enough_memory import worth_of_enough
 from engine.agents.vconf.memory_search import value_memory
-from engine.agents.vconf.networks import Networks
 from engine.agents.vconf.reads_outlook import LOG_IO_LEVELS, io_chances
 from engine.agents.vconf.signals import Signals, signals_of
-from engine.agents.vconf.tuning import Tuning
 from engine.agents.vconf.valuation import Member, Valuer
 from engine.arrays import Floats
 from engine.changes import Effect
@@ -34,14 +33,12 @@ class PoolPlan:
 
     def __init__(
         self,
-        networks: Networks,
-        signals: Signals,
-        members: Sequence[Member],
+        valuer: Valuer,
         memory_sizes: Sequence[Floats],
         observation: Observation,
-        tuning: Tuning,
+        peak_reads_per_s: float,
     ) -> None:
-        self.valuer = Valuer(networks, signals, members, tuning)
+        self.valuer, members, tuning = valuer, valuer.members, valuer.tuning
         self._span_s = observation.span_s
         chances = [self._chances(*pair) for pair in zip(members, memory_sizes, strict=True)]
         any_late = any(member.guest.standing.late for member in members)
@@ -53,7 +50,13 @@ class PoolPlan:
         optimism = tuning.optimism if any_late else tuning.calm_optimism
         if any_late:
             chances = [(present, tuning.urgency * later) for present, later in chances]
-        self.memory = value_memory(self.valuer, base, memory_sizes, chances, optimism)
+        self.memory = value_memory(valuer, base, memory_sizes, chances, optimism)
+        if any_late:
+            disk = valuer.signals.best_io_latency_s.item(), peak_reads_per_s
+            self.memory = [
+                options.plus(worth_of_enough(member, options.sizes_mib, *disk, tuning))
+                for member, options in zip(members, self.memory, strict=True)
+            ]
 
     def adopt_memory(self, chosen: Sequence[int]) -> None:
         """Fewer reads release work that was waiting for the disk, so the CPUs are shared afresh."""

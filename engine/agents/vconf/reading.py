@@ -13,6 +13,8 @@ IOS_PER_SWAPPED_MIB = 32
 ASSUMED_IO_S = 0.004
 USUAL_SLA_SHARE = 0.5  # spent waiting for a disk that is not congested
 LEAST_CPU_USE = 0.002
+MANY_READS = 0.5  # for each request
+IO_FLOOR = 0.02  # for each request: keeps ratios finite for a VM that never reads
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +27,10 @@ class Reading:
     reads: float  # for each request
     writes: float
     reads_per_s: float
+
+    @property
+    def log_reads(self) -> float:
+        return math.log(self.reads + IO_FLOOR)
 
 
 def read_all(guests: Sequence[Guest]) -> list[Reading]:

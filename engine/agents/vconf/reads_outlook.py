@@ -6,8 +6,7 @@ from engine.agents.interface import Guest
 from engine.agents.vconf.features import squash, unsquash
 from engine.agents.vconf.knowledge import Knowledge
 from engine.agents.vconf.miss_curves import Belief
-from engine.agents.vconf.reading import Reading
-from engine.agents.vconf.signals import IO_FLOOR
+from engine.agents.vconf.reading import IO_FLOOR, Reading
 from engine.agents.vconf.tuning import Tuning
 from engine.arrays import Floats
 
@@ -33,10 +32,9 @@ def io_chances(
         present = _histogram(reading, log_reads, np.full(left.shape[1], 1 / left.shape[1]))
         return present, np.zeros_like(present)
     workload, *others = knowledge.workloads
-    # An SLA is set to be met: the longer a reading VM stays late, the likelier that memory helps.
-    belief = workload.belief(tuning.hope * min(knowledge.late_steps, 6))
+    belief = workload.belief()
     room_mib = sizes_mib - knowledge.used_mib(guest)
-    log_warm = knowledge.log_cache(room_mib)[:, None].repeat(3, axis=1)
+    log_warm = knowledge.log_warm_cache(room_mib)
     log_next = knowledge.log_cache(knowledge.warmed_mib(room_mib, span_s))
 
     def chances(belief: Belief, log_cache: Floats) -> Floats:
@@ -46,7 +44,7 @@ def io_chances(
     present += tuning.impatience * chances(belief, log_next)
     later = tuning.growth_chance * chances(belief, log_warm - np.log(2))
     for other in others:
-        log_cache = knowledge.log_cache(sizes_mib - other.used_mib)[:, None].repeat(3, axis=1)
+        log_cache = knowledge.log_warm_cache(sizes_mib - other.used_mib)
         later += tuning.return_chance * chances(other.belief(), log_cache)
     return present, later
 

@@ -9,13 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from engine.agents.vconf.reading import NOMINAL_REQUEST_S, Reading
+from engine.agents.vconf.reading import IO_FLOOR, NOMINAL_REQUEST_S, Reading
 from engine.agents.vconf.think_time import THINK_TIMES_S, chances, throughput_change
 from engine.arrays import Floats, total
 from engine.cpu_shares import available_cpus
 from engine.samples import VmSample, WeightScale
-
-IO_FLOOR = 0.02  # for each request: keeps ratios finite for a VM that never reads
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True, slots=True)
 class Tuning:
-    move_cost: float = 0.006  # of any change: the dead band
+    move_cost: float = 0.008  # of any change: the dead band
     fatigue_cost: float = 0.5  # moves cost more by this times the square of the recent ones
     fatigue_fade: float = 0.85  # for each step
     strain_factor: float = 4  # on the cost of a move, once a VM has stayed late
@@ -22,13 +22,14 @@ class Tuning:
     thin_memory_cost: float = 0.06  # of a guest with no memory to spare
     optimism: float = 0.65  # share of a bad surprise that undoing it would save, while one is late
     calm_optimism: float = 0.4  # the same, while all are on time
-    hope: float = 1.0  # log odds that memory helps, for each step that a VM has been late
+    enough_stake: float = 2.0  # of an e-fold in the chance that a VM's memory is enough
+    leap_trust: float = 0.5  # added to a tight ration or proven sizes, while a VM is late
     growth_chance: float = 0.04  # that a working set soon doubles
     return_chance: float = 0.08  # that a remembered workload soon returns
     urgency: float = 0.3  # weight of those two chances while a VM is late now
     impatience: float = 0.45  # weight of the next interval, when a new cache is still cold
     assumed_stretch: float = 2.0  # with no SLA or no probe: response allowed, over its best
     points_kept: int = 8  # measurements of reads against memory, for each workload
-    workloads_kept: int = 4  # for each VM
+    workloads_kept: int = 4  # for each VM, and scenes for the host
     peak_fade: float = 0.002  # in log, for each step: of the most CPU and memory that it has used
     taboo_steps: int = 12  # for which an undone change is not tried again

@@ -1,7 +1,7 @@
 """What a move is worth to each VM: the reward network predicts it, and the Q network prices it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from engine.agents.vconf.think_time import throughput_change
 from engine.agents.vconf.tuning import Tuning
 from engine.arrays import Floats
 from engine.changes import Effect
+from engine.samples import Resource
 
 UNMEASURED_NOISE = 0.25
 TOLERABLE_RISK = 0.12
@@ -29,6 +30,7 @@ class Member:
     reading: Reading
     knowledge: Knowledge
     importance: float  # 1 for the lowest priority
+    proven: Mapping[Resource, int] | None  # its sizes when this scene last met every SLA
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +69,8 @@ class Valuer:
         # While a VM stays late, holding still has failed: its neighbours must take more risk.
         self.insistence = 1 + np.maximum(late_steps - tuning.patience_steps, 0) * (not strained)
         self._stake = np.where(guessed, tuning.guess_stake, 1) * self.insistence
+        # No insistence from below may overturn a priority.
+        self._rank = (self.importance - 1) * self.insistence.max() / self.insistence
 
     def __call__(self, move: Move) -> Appraisal:
         tuning, moved = self.tuning, move_columns(self.signals, move)
@@ -84,7 +88,7 @@ class Valuer:
         hazard = -np.log1p(-0.97 * risk)
         cost = risk + tuning.solidarity * (hazard - risk) + tuning.lateness_cost * lateness
         # Priority decides who is served when it matters, and does not magnify every small risk.
-        cost += (self.importance - 1) * np.maximum(risk - TOLERABLE_RISK, 0)
+        cost += self._rank * np.maximum(risk - TOLERABLE_RISK, 0)
         value = self._worth * gain - self._stake * cost
         return Appraisal(value, risk, forecast)
 
