@@ -128,7 +128,7 @@ def _vm_findings(vm: VmSample, survey: Survey, profile: Profile) -> Iterator[Fin
     if not settings.managed:
         yield Finding("changes", True, "none: managed = false")
     elif not survey.sample.read_only_reason:
-        yield from _sizes(vm, survey.kind, settings)
+        yield from _sizes(vm, survey.kind, settings, survey.sample.cpus)
 
 
 def _performance(vm: VmSample, survey: Survey, profile: Profile) -> Iterator[Finding]:
@@ -160,7 +160,7 @@ def _performance(vm: VmSample, survey: Survey, profile: Profile) -> Iterator[Fin
         yield Finding("requests", False, detail, f"add [vm.{key}.probe]; see docs/probes.md")
 
 
-def _sizes(vm: VmSample, kind: str, settings: VmSettings) -> Iterator[Finding]:
+def _sizes(vm: VmSample, kind: str, settings: VmSettings, cpus: int) -> Iterator[Finding]:
     def limited(topic: str, detail: str, fix: str) -> Finding:
         return Finding(topic, False, detail, _FIXES.get(fix, {}).get(kind))
 
@@ -176,6 +176,8 @@ def _sizes(vm: VmSample, kind: str, settings: VmSettings) -> Iterator[Finding]:
 
     if obstacles.vcpu_add:
         yield limited("add vCPUs", obstacles.vcpu_add, "")
+    elif vm.vcpus >= cpus:
+        yield Finding("add vCPUs", True, f"it has {vm.vcpus}, and the host has no more CPUs")
     elif vm.max_vcpus <= vm.vcpus:
         yield limited("add vCPUs", f"it has {vm.vcpus}, which is its maximum", "vCPU ceiling")
     else:

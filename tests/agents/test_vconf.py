@@ -34,12 +34,13 @@ class Recorded(VconfAgent):
         return [each for decision in self.decisions for each in decision.proposals]
 
 
-def run(vms, goals, steps=20, **machine):
+def run(vms, goals, steps=20, learned=b"{}", **machine):
     handed_out = {"memory_mib": sum(vm.get("memory_mib", 1024) for vm in vms.values())}
     simulation = handed_out | machine | {"vm": vms}
     host = {"kind": "simulated", "reserve_memory_mib": 0}
     profile = Profile.model_validate({"host": host, "vm": goals, "simulation": simulation})
     agent = Recorded(profile)
+    agent.load(learned)
     return run_episode(profile, agent, 0, steps), agent
 
 

@@ -58,7 +58,7 @@ def without_online_learning(profile, rng):
 
 
 def without_recognition(profile, rng):
-    """It keeps nothing of earlier workloads: neither their miss curves nor their peaks."""
+    """It keeps nothing of earlier workloads: no scenes, miss curves or peaks."""
     return VconfAgent(profile, Tuning(workloads_kept=1, peak_fade=20))
 
 

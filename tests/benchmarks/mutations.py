@@ -36,6 +36,8 @@ EDITS = [
     ("rescue", 'return "went silent after"', "pass"),
     ("rescue", 'return "swaps since"', "pass"),
     ("rescue", '"has been late since"', "None"),
+    ("rescue", " and not _may_miss_its_cache(guest, promise)", ""),
+    ("rescue", "cut.promise = None", "pass"),
     ("rescue", "and found_mib > undone_mib", "and False"),
     ("rescue", "rescues += _withdrawal(watcher, guard, guest)", "pass"),
     ("rescue", " + _donations(watcher, guard, guests, rescues)", ""),

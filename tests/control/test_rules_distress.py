@@ -105,6 +105,47 @@ def test_a_cut_that_breaks_the_agents_promise_is_undone_allowing_for_load(
     assert rig.steps_with_a_write(steps=5) == undone_in
 
 
+@pytest.mark.parametrize(
+    ("counter", "after_per_s", "neighbour_late", "undone"),
+    [
+        ("disk_reads", 100, True, False),
+        ("disk_reads", 100, False, True),
+        ("disk_reads", 900, True, True),
+        ("network_bytes", 900_000, True, True),
+        (None, 0, True, True),
+    ],
+)
+def test_a_memory_cut_is_not_blamed_for_lateness_that_a_neighbour_explains(
+    make_rig, counter, after_per_s, neighbour_late, undone
+):
+    rig = make_rig(profile={"vm": {"web": {"sla_ms": 100}, "db": {"sla_ms": 100}}})
+    web, per_s = rig.machine["web"], {"disk_reads": 100, "network_bytes": 100} if counter else {}
+
+    def step(*wishes):
+        web.lies = {key: web.lies.get(key, 0) + 60 * rate for key, rate in per_s.items()}
+        return rig.step(*wishes)
+
+    rig.agent.foreseen = Effect(30)
+    step()
+    assert step(("web", MEMORY, 1600))
+    web.response_ms, rig.machine["db"].response_ms = 600, 600 if neighbour_late else 20
+    per_s |= {counter: after_per_s} if counter else {}
+    assert (("web", MEMORY, 2048) in step() + step() + step()) is undone
+
+
+def test_lateness_after_a_recovery_is_not_blamed_on_older_cuts(make_rig):
+    rig = make_rig(profile={"vm": {"web": {"sla_ms": 100}}})
+    rig.agent.foreseen, web = Effect(30), rig.machine["web"]
+    rig.step(("web", MEMORY, 1600))
+    rig.step(("web", MEMORY, 1300))
+    web.response_ms = 600
+    assert rig.step(times=2) == [("web", MEMORY, 1600)]
+    web.response_ms = 20
+    rig.step(times=5)
+    web.response_ms = 600
+    assert not rig.step(times=3)
+
+
 @pytest.mark.parametrize("disk_is_seen", [True, False])
 @pytest.mark.parametrize(("resource", "cliff"), [(MEMORY, 3600), (VCPUS, 5)])
 def test_the_agent_undoes_a_cut_that_made_a_vm_late(make_rig, resource, cliff, disk_is_seen):

@@ -29,6 +29,11 @@ def test_each_limit_of_a_stock_xen_guest_has_its_fix():
     assert "weight" not in found
 
 
+def test_no_ceiling_is_to_be_raised_for_a_guest_with_all_the_hosts_cpus():
+    wide = replace(STOCK, vcpus=8, max_vcpus=8)
+    assert "add vCPUs" not in faults(examine(xen(wide), Profile()).vms["stock"])
+
+
 def test_on_another_balancers_host_nothing_is_said_to_be_changeable():
     diagnosis = examine(xen(STOCK, read_only_reason="xapi owns it"), Profile())
     assert "xapi" in faults(diagnosis.host_findings)["changes"]

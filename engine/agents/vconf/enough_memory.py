@@ -9,6 +9,7 @@ import numpy as np
 from engine.agents.vconf.tuning import Tuning
 from engine.agents.vconf.valuation import Member
 from engine.arrays import Floats
+from engine.samples import Resource
 
 SLOWEST_CALM_IO_S = 0.01
 TOLERATED_MARGIN = 1.3  # over the reads with which it has been on time
@@ -16,6 +17,7 @@ SPARE_SHARE = 0.45  # of its SLA, and of the host's peak reads, that further rea
 NEAR_FLOOR = 2  # times the reads that no cache would save
 SOFTNESS = 0.3  # in log reads
 LEAST_CHANCE = 0.02
+PROVEN_TRUST = 0.6
 MOST_URGENCY = 4
 RANK_POWER = 0.75  # keeps a step in priority above MOST_URGENCY
 
@@ -34,6 +36,11 @@ def worth_of_enough(
     limit = np.maximum(floor + np.log(NEAR_FLOOR), np.log(bearable_reads))
     log_reads = belief.log_reads(known.log_warm_cache(sizes_mib - known.used_mib(guest)))
     chance = (belief.weights / (1 + np.exp((log_reads - limit) / SOFTNESS))).sum(axis=(1, 2))
+    if guest.standing.late and known.recognised and member.proven:
+        # The curve may hope that a warming cache will do. The size that served is known to.
+        short_mib = member.proven[Resource.MEMORY] - sizes_mib
+        if short_mib[0] > 0:
+            chance *= 1 - PROVEN_TRUST * np.clip(short_mib / short_mib[0], 0, 1)
     # While a VM stays late, holding still has failed: donors must take more risk.
     urgency = min(1 + max(known.late_steps - tuning.patience_steps, 0) / 2, MOST_URGENCY)
     stake = tuning.enough_stake * urgency * member.importance**RANK_POWER
