@@ -58,28 +58,33 @@ def cell(figure, digits):
     return f"{figure.mean:.{digits}f} ± {figure.margin or 0:.{digits}f}" if figure else "-"
 
 
+def print_gaps(trials):
+    """Each agent's figures less vconf's, host by host: far less noisy than a gap between means."""
+    figures = [
+        {name: episode_figures(episode, trial.oracle) for name, episode in trial.episodes.items()}
+        for trial in trials
+    ]
+    for name in list(figures[0])[1:]:
+        gaps = (
+            cell(estimate([each[name][key] - each["vconf"][key] for each in figures]), digits)
+            for key, digits in COLUMNS.items()
+        )
+        print(f"| {name} less vconf |", " | ".join(gaps), "|")
+
+
 def steps(options):
     trials = table(options, RIVALS, ABLATIONS if options.ablate else None, scenario="steps")
-    for name in trials[0].episodes:
-        late = np.mean([np.mean(trial.episodes[name].late, axis=1) for trial in trials], axis=0)
-        regrets = [
-            [
-                episode_figures(trial.episodes[each], trial.oracle)["regret"]
-                for each in (name, "vconf")
-            ]
-            for trial in trials
-        ]
-        print(
-            f"{name}: late % in first intervals {100 * late[::20].sum() / len(late):.2f};",
-            f"regret over vconf's, host by host, {cell(estimate([a - b for a, b in regrets]), 3)}",
-        )
+    print_gaps(trials)
+    late = np.mean([np.mean(trial.episodes["vconf"].late, axis=1) for trial in trials], axis=0)
+    print(f"vconf: late % in first intervals {100 * late[::20].sum() / len(late):.2f}")
 
 
 def traces(options):
     if not options.traces:
         print("skipped: give --traces")
         return
-    table(options, RIVALS, scenario="traces", traces=[path.resolve() for path in options.traces])
+    paths, extra = [path.resolve() for path in options.traces], options.ablate and ABLATIONS
+    print_gaps(table(options, RIVALS, extra, scenario="traces", traces=paths))
 
 
 def steady(options):
