@@ -21,7 +21,7 @@ from engine.samples import Resource
 from engine.shipped import shipped_folder
 
 TOO_SMALL_AFTER_STEPS = 5
-FULL_SHARE = 0.85  # of the CPUs
+TOO_SMALL_SHARE = 0.85  # of the CPUs
 LATENCY_FADE = 1.01
 
 _LEARNED = TypeAdapter(Learned)
@@ -130,7 +130,7 @@ class VconfAgent(Agent):
         lasting = [each for each in members if each.knowledge.late_steps >= TOO_SMALL_AFTER_STEPS]
         for member in lasting:
             plan, index = self._places[member.guest.name]
-            short_of_cpu = plan.valuer.signals.host_use > FULL_SHARE
+            short_of_cpu = plan.valuer.signals.host_use > TOO_SMALL_SHARE
             wants_memory = plan.memory[index].value.max() > 0.05 and situation.spendable_mib < 128
             if short_of_cpu or wants_memory:
                 return True

@@ -48,6 +48,10 @@ class Knowledge:
     predicted: Effect | None = None  # for the latest proposal that was carried out
     actual: Effect | None = None
 
+    @property
+    def just_returned(self) -> bool:
+        return self.recognised and self.scene_steps < RETURNING_STEPS
+
     def enter(self, scene: int, looks_changed: bool, kept: int) -> None:
         """Take up the curve that it had in this scene, or doubt the present one."""
         same_scene, self.scene = scene == self.scene, scene
@@ -175,7 +179,7 @@ class Knowledge:
             self.workloads = [Workload(used_mib, scene=self.scene)]
         elif (current := self.workloads[0]).contradicted_by(point):
             fell = point.log_reads < current.points[-1].log_reads
-            if not fell and self.recognised and self.scene_steps < RETURNING_STEPS:
+            if not fell and self.just_returned:
                 return  # a workload that returns finds its cache cold
             # A young workload whose reads fall is only warming its cache.
             if not (fell and current.steps < 4):

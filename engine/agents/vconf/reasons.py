@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 
 from engine.agents.vconf.cpu_search import CpuOptions
-from engine.agents.vconf.knowledge import RETURNING_STEPS
 from engine.agents.vconf.memory_search import MemoryOptions
 from engine.agents.vconf.valuation import Member, Valuer
 from engine.changes import Alternative
@@ -22,8 +21,7 @@ def reason(
     size, taboo = guest.sample.size(resource) or 0, known.taboos.get(resource)
     if taboo and (value > size) == taboo.is_floor and size != taboo.size:
         return "undone: the last change made it slower"
-    returned = known.recognised and known.scene_steps < RETURNING_STEPS
-    if returned and member.proven and value == member.proven[resource]:
+    if known.just_returned and member.proven and value == member.proven[resource]:
         return "a workload seen before: back to the size that served it"
     busy = reading.cpu_use / max(guest.sample.vcpus, 1)
     reads_per_s = guest.observation.rates.get(Counter.DISK_READS)
