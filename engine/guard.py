@@ -168,7 +168,8 @@ class Guard:
             yield no_more(f"backing off: a rise in {resource.label} failed", notable=True)
         backoff = record.shrink_backoffs.get(resource)
         if backoff and backoff.until_s > self._now_s:
-            yield no_less(f"backing off: a cut in {resource.label} failed", notable=True)
+            reason = f"backing off: a cut in {resource.label} failed"
+            yield Limit(reason, backoff.floor or math.inf, notable=True)
 
     def _memory_holds(self, vm: VmObservation, record: VmRecord) -> Iterator[Limit]:
         """Rule 2."""

@@ -95,9 +95,10 @@ class Ledger:
     def blame(self, name: str, resource: Resource, now_s: float) -> None:
         """A cut has hurt: it is not to be tried again soon."""
         record = self.records[name]
-        if not record.cuts[resource].blamed:
-            record.cuts[resource].blamed = True
-            record.back_off(resource, False, now_s, self._interval_s)
+        cut = record.cuts[resource]
+        if not cut.blamed:
+            cut.blamed = True
+            record.back_off(resource, False, now_s, self._interval_s, max(cut.first, cut.old))
 
     def booting(self, record: VmRecord, now_s: float) -> bool:
         grace_s = self._profile.host.boot_grace_s

@@ -32,6 +32,7 @@ class Request:
 class Backoff:
     until_s: float
     length_s: float
+    floor: int | None = None  # after a cut that hurt: what it has gained above this may still go
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,11 +93,20 @@ class VmRecord:
     def backoffs(self, growing: bool) -> dict[Resource, Backoff]:
         return self.grow_backoffs if growing else self.shrink_backoffs
 
-    def back_off(self, resource: Resource, growing: bool, now_s: float, interval_s: float) -> None:
+    def back_off(
+        self,
+        resource: Resource,
+        growing: bool,
+        now_s: float,
+        interval_s: float,
+        floor: int | None = None,
+    ) -> None:
         last = self.backoffs(growing).get(resource)
         length_s = 2 * last.length_s if last else FIRST_BACKOFF_INTERVALS[growing] * interval_s
         length_s = min(length_s, LONGEST_BACKOFF_INTERVALS * interval_s)
-        self.backoffs(growing)[resource] = Backoff(now_s + length_s, length_s)
+        if floor and last and last.until_s > now_s:
+            floor = last.floor and max(last.floor, floor)  # a wait that is running is not eased
+        self.backoffs(growing)[resource] = Backoff(now_s + length_s, length_s, floor)
 
     def recent_cuts(self, now_s: float, interval_s: float) -> dict[Resource, Cut]:
         return {
