@@ -7,6 +7,7 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing import get_context
+from typing import TypeVar
 
 import numpy as np
 
@@ -20,6 +21,8 @@ from engine.simulator.profiles import simulated_profile
 from engine.simulator.world import World
 
 STEPS_WITHOUT_PHASES = 80
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +59,7 @@ def run_trials(
     yield from on_all_cores(partial(run_trial, profile, agents, steps), range(seeds))
 
 
-def on_all_cores(trial: Callable[[int], Trial], seeds: Sequence[int]) -> Iterator[Trial]:
+def on_all_cores(trial: Callable[[int], Result], seeds: Sequence[int]) -> Iterator[Result]:
     os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
     workers = min(len(os.sched_getaffinity(0)), len(seeds))
     # Alerts about simulated VMs would drown the progress bar.

@@ -1,5 +1,6 @@
 """One agent's run on one simulated host, through the real control loop and guard."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import anyio
@@ -11,7 +12,7 @@ from engine.errors import VconfError
 from engine.evaluation.judge import Judge
 from engine.modes import Mode
 from engine.profile import Profile
-from engine.simulator.host import SimulatedHost
+from engine.simulator.host import SimulatedHost, Truth
 from engine.snapshot import StepReport
 from engine.store.state import StateStore
 from engine.watcher import Watcher
@@ -33,14 +34,22 @@ class Episode:
     decide_ms: list[float] = field(default_factory=list)
 
 
-def run_episode(profile: Profile, agent: Agent, seed: int, steps: int) -> Episode:
-    """`profile` holds its simulation: see `simulated_profile`."""
+def run_episode(
+    profile: Profile,
+    agent: Agent,
+    seed: int,
+    steps: int,
+    watch: Callable[[Truth], None] | None = None,
+) -> Episode:
+    """`profile` holds its simulation: see `simulated_profile`. `watch` follows each decision."""
     host, episode = SimulatedHost(profile, seed), Episode()
     judge = Judge(host.world)
 
     def record(report: StepReport) -> None:
         truth = host.truth
         assert truth is not None
+        if watch:
+            watch(truth)
         moment = truth.moment
         episode.reward.append(float(judge.reward(moment, truth.throughput, truth.response_ms)))
         episode.steady_reward.append(float(judge.steady_reward(moment, truth.sizes)))

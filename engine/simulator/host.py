@@ -32,6 +32,7 @@ class Truth:
 
     moment: Moment
     sizes: Sizes
+    cache_mib: Floats  # at its end
     throughput: Floats  # with noise, as a probe would measure it
     response_ms: Floats
     draw: Draw
@@ -82,6 +83,7 @@ class SimulatedHost(Host):
         self.truth = Truth(
             moment,
             replace(self._sizes, **{k: getattr(self._sizes, k).copy() for k in Sizes.__slots__}),
+            self._cache_mib,
             np.where(moment.load.clients > 0, outcome.throughput * jitter[0] ** 0.3, 0.0),
             1000 * outcome.response_s * jitter[1],
             power,
@@ -134,9 +136,7 @@ class SimulatedHost(Host):
         self._moment, self.label = moment, moment.workloads.phase.name or "host"
 
     def _fillable_mib(self) -> Floats:
-        """A cache holds no more than twice the working set, so a larger one starts out cold."""
-        room_mib = self._moment.cache_room_mib(self._sizes.memory_mib)
-        return np.minimum(room_mib, 2 * self._moment.workloads["working_set_mib"])
+        return self._moment.fillable_mib(self._sizes.memory_mib)
 
     def _free_mib(self, held_mib: Floats) -> int:
         present = self._moment.workloads["present"]

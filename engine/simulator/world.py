@@ -54,6 +54,10 @@ class Moment:
     def cache_room_mib(self, memory_mib: Floats) -> Floats:
         return np.maximum(memory_mib - self.workloads["used_memory_mib"], 0)
 
+    def fillable_mib(self, memory_mib: Floats) -> Floats:
+        """A cache holds no more than twice the working set, so a larger one starts out cold."""
+        return np.minimum(self.cache_room_mib(memory_mib), 2 * self.workloads["working_set_mib"])
+
     def run(self, sizes: Sizes, cache_mib: Floats | None = None) -> Activity:
         """With no `cache_mib`, caches are warm: the configuration's steady state."""
         work = self.workloads

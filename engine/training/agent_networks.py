@@ -1,23 +1,38 @@
 """Trains the default agent's reward and Q networks from simulated experience."""
 
 import json
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.special import expit
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from threadpoolctl import threadpool_limits
 
-from engine.agents.vconf.features import unsquash
-from engine.agents.vconf.networks import Q_FILE, REWARD_FILE, Network, input_names
+from engine.agents.vconf.features import Rows, unsquash
+from engine.agents.vconf.networks import (
+    CPU_Q_FILE,
+    MEMORY_Q_FILE,
+    Q_FILE,
+    REWARD_FILE,
+    Network,
+    input_names,
+)
+from engine.evaluation.comparison import on_all_cores
 from engine.inference import OnnxModel
-from engine.training.agent_rows import Examples, Rows, q_examples, reward_examples
+from engine.training.agent_rows import Examples, q_examples, reward_examples
 from engine.training.experience import Rng, random_batch
 from engine.training.export import mlp_to_onnx
+from engine.training.hindsight import host_examples
 
 BATCH_ROWS = 512
 HELD_OUT_BATCHES = 12
+HELD_OUT_SHARE = 0.05  # of the last round's hosts
+HOST_WORK = 10  # as much as this many batches
+HINDSIGHT_PENALTY = 0.1  # on large weights: the rows of one host are much alike
 
 Progress = Callable[[int], None]
 
@@ -29,15 +44,17 @@ class Recipe:
     reward_epochs: int = 12
     q_layers: tuple[int, ...] = (48, 32)
     q_epochs: int = 8
+    hosts: tuple[int, ...] = (400, 2600)  # each round is run with what the ones before taught
+    hindsight_layers: tuple[int, ...] = (64, 48)
 
     @property
     def work(self) -> int:
         """The sum of what `train_networks` reports as progress."""
-        return self.batches * (2 + self.reward_epochs + self.q_epochs)
+        return self.batches * (2 + self.reward_epochs + self.q_epochs) + HOST_WORK * sum(self.hosts)
 
 
 def train_networks(folder: Path, recipe: Recipe, seed: int, progress: Progress) -> dict[str, float]:
-    """Writes both networks, and returns their quality on hosts that they have not seen."""
+    """Writes the networks, and returns their quality on hosts that they have not seen."""
     rng = np.random.default_rng(seed)
 
     def gather(make: Callable[[], Examples]) -> tuple[Examples, Examples]:
@@ -53,31 +70,70 @@ def train_networks(folder: Path, recipe: Recipe, seed: int, progress: Progress) 
     training, held_out = gather(lambda: reward_examples(rng, random_batch(rng)))
     network = MLPRegressor(hidden_layer_sizes=recipe.reward_layers, **network_options(seed))
     fit(network, training, recipe.reward_epochs, rng, after_epoch)
-    reward_bytes = to_onnx(network, input_names()[0])
+    reward_bytes = to_onnx(network, input_names()[REWARD_FILE])
     reward = OnnxModel(reward_bytes, REWARD_FILE)
     quality = response_errors(reward, held_out) | {"reward_rows": len(training.inputs)}
 
     training, held_out = gather(lambda: q_examples(rng, random_batch(rng), reward))
     classifier = MLPClassifier(hidden_layer_sizes=recipe.q_layers, **network_options(seed))
     fit(classifier, training, recipe.q_epochs, rng, after_epoch)
-    q_bytes = to_onnx(classifier, input_names()[1])
+    q_bytes = to_onnx(classifier, input_names()[Q_FILE])
     risk = 1 / (1 + np.exp(-OnnxModel(q_bytes, Q_FILE)(held_out.inputs)[:, 0]))
-    by_sign = held_out.inputs[:, input_names()[1].index("lateness")] > 0
+    by_sign = held_out.inputs[:, input_names()[Q_FILE].index("lateness")] > 0
     quality |= {
         "q_rows": len(training.inputs),
         "q_brier_score": float(np.mean((risk - held_out.targets) ** 2)),
         "brier_score_without_q": float(np.mean((by_sign - held_out.targets) ** 2)),
     }
-    write_networks(folder, reward_bytes, q_bytes, {"seed": seed, **quality})
+    models = {REWARD_FILE: reward_bytes, Q_FILE: q_bytes}
+    quality |= _learn_from_hindsight(models, recipe, seed, progress)
+    write_networks(folder, models, {"seed": seed, **quality})
     return quality
 
 
-def write_networks(folder: Path, reward: bytes, q: bytes, quality: dict[str, float]) -> None:
+def _learn_from_hindsight(
+    models: dict[str, bytes], recipe: Recipe, seed: int, progress: Progress
+) -> dict[str, float]:
+    """Adds the CPU and memory Q networks to `models`."""
+    rng = np.random.default_rng(seed)
+    quality: dict[str, float] = {}
+    by_host: dict[str, list[Examples]] = {CPU_Q_FILE: [], MEMORY_Q_FILE: []}
+    for count in recipe.hosts:
+        seeds = rng.integers(1 << 31, size=count).tolist()
+        for examples in on_all_cores(partial(host_examples, models), seeds):
+            for file, parts in examples.items():
+                by_host[file] += parts
+            progress(HOST_WORK)
+        for file, parts in by_host.items():
+            split = -math.ceil(HELD_OUT_SHARE * count)
+            training, held_out = Examples.joined(parts[:split]), Examples.joined(parts[split:])
+            models[file] = _fit_chances(training, input_names()[file], recipe, seed)
+            chances = expit(OnnxModel(models[file], file)(held_out.inputs))
+            usual, name = training.targets.mean(axis=0), Path(file).stem.replace("-", "_")
+            quality |= {
+                f"{name}_rows": len(training.inputs),
+                f"{name}_brier_score": float(np.mean((chances - held_out.targets) ** 2)),
+                f"brier_score_without_{name}": float(np.mean((usual - held_out.targets) ** 2)),
+            }
+    return quality
+
+
+def _fit_chances(examples: Examples, inputs: list[str], recipe: Recipe, seed: int) -> bytes:
+    rng = np.random.default_rng(seed)
+    # A classifier takes outcomes, not chances.
+    outcomes = (rng.random((len(examples.targets), 1)) < examples.targets).astype(np.float32)
+    options = network_options(seed) | {"alpha": HINDSIGHT_PENALTY}
+    classifier = MLPClassifier(hidden_layer_sizes=recipe.hindsight_layers, **options)
+    fit(classifier, Examples(examples.inputs, outcomes), recipe.q_epochs, rng, lambda: None)
+    return to_onnx(classifier, inputs)
+
+
+def write_networks(folder: Path, models: Mapping[str, bytes], quality: dict[str, float]) -> None:
     report = json.dumps({key: round(value, 4) for key, value in quality.items()}, indent=1) + "\n"
-    for name, content in ((REWARD_FILE, reward), (Q_FILE, q), ("quality.json", report.encode())):
-        partial = folder / f".{name}.partial"
-        partial.write_bytes(content)
-        partial.replace(folder / name)
+    for name, content in (*models.items(), ("quality.json", report.encode())):
+        unfinished = folder / f".{name}.partial"
+        unfinished.write_bytes(content)
+        unfinished.replace(folder / name)
 
 
 def response_errors(network: Network, examples: Examples) -> dict[str, float]:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from engine.agents.vconf.features import (
     SURGES,
     Outlook,
+    Rows,
     as_rows,
     move_columns,
     q_columns,
@@ -26,8 +27,6 @@ DISCOUNT = 0.3  # for each interval: the agent can move again soon
 JUMP_CHANCE = 0.2
 PEAK_HOST_USE = 0.9
 BYSTANDER_SHARE = 0.3  # of the VMs that only feel their neighbours' moves
-
-Rows = NDArray[np.float32]
 
 
 @dataclass(frozen=True, slots=True)

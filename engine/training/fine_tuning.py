@@ -12,12 +12,13 @@ from sklearn.neural_network import MLPRegressor
 from engine.agents.interface import Guest
 from engine.agents.vconf.features import as_rows, move_columns, squash, state_columns
 from engine.agents.vconf.networks import (
-    Q_FILE,
+    FILES,
     REWARD_FILE,
     THROUGHPUT_GAIN,
     Network,
     input_names,
     load_networks,
+    network_path,
 )
 from engine.agents.vconf.reading import read_all
 from engine.agents.vconf.signals import Signals, signals_of
@@ -76,14 +77,15 @@ def fine_tune(
     options = network_options(seed) | {"learning_rate_init": 2e-4}
     tuned = MLPRegressor(hidden_layer_sizes=layers, **options)
     fit(tuned, training, EPOCHS, rng, lambda: progress(1), weights)
-    content = to_onnx(tuned, input_names()[0])
+    content = to_onnx(tuned, input_names()[REWARD_FILE])
     quality = {
         "recorded_changes": count,
         "response_error_before": response_errors(network, held_out)["response_error"],
         **response_errors(OnnxModel(content, REWARD_FILE), held_out),
     }
     if quality["response_error"] < quality["response_error_before"]:
-        write_networks(folder, content, (start / Q_FILE).read_bytes(), quality)
+        kept = {file: network_path(start, file).read_bytes() for file in FILES}
+        write_networks(folder, kept | {REWARD_FILE: content}, quality)
     return quality
 
 

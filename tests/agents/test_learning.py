@@ -89,6 +89,16 @@ def test_a_workload_that_returns_is_served_as_fast_as_the_guard_allows_and_the_r
     assert any("a workload seen before" in each.reason for each in agent.proposals)
 
 
+def test_memory_that_cured_a_vm_is_not_taken_back_for_a_neighbours_headroom():
+    quiet = {"rate": 10, "working_set_mib": 200}
+    phases = [{"duration": "10m", "vm": {"a": quiet}}, {"duration": "50m", "vm": {"b": quiet}}]
+    database = DATABASE | {"memory_mib": 1400, "max_memory_mib": 4096, "warm": "20s"}
+    goals = {name: {"sla_ms": 25} for name in "ab"}
+    episode, _ = run({"a": database, "b": database}, goals, 60, phase=phases)
+    assert episode.late[10] == [True, False]
+    assert np.sum(episode.late[16:]) == 0
+
+
 def test_a_vm_that_stays_late_gets_memory_from_donors_that_look_risky():
     donor = {"rate": 300, "reads": 0.2, "reads_floor": 1, "memory_mib": 900, "used_memory_mib": 500}
     vms = {"db": DATABASE | {"working_set_mib": 1000}, "a": donor, "b": donor}

@@ -8,6 +8,7 @@ from engine.agents.registry import AGENTS
 from engine.agents.vconf.agent import VconfAgent
 from engine.agents.vconf.memory_search import MemoryOptions, pack
 from engine.agents.vconf.miss_curves import Point, Workload
+from engine.agents.vconf.networks import MEMORY_Q_FILE, input_names, load_networks
 from engine.agents.vconf.think_time import THINK_TIMES_S, chances, evidence
 from engine.errors import InputError
 from engine.evaluation.comparison import run_trial, summarise
@@ -162,6 +163,17 @@ def test_a_model_with_other_inputs_is_refused(tmp_path):
     onnx.save(model, tmp_path / "q.onnx")
     with pytest.raises(InputError, match=r"q\.onnx has other inputs.*vconf train"):
         VconfAgent(Profile(models=tmp_path))
+
+
+def test_a_folder_with_only_the_reward_and_q_networks_takes_the_others_as_shipped(tmp_path):
+    for file in ("reward.onnx", "q.onnx"):
+        shutil.copy(shipped_folder("models") / file, tmp_path)
+    rows = np.ones((1, len(input_names()[MEMORY_Q_FILE])), np.float32)
+    shipped = load_networks(shipped_folder("models")).memory_q(rows)
+    assert (load_networks(tmp_path).memory_q(rows) == shipped).all()
+    (tmp_path / "empty").mkdir()
+    with pytest.raises(InputError, match=r"cannot read the model .*reward\.onnx"):
+        load_networks(tmp_path / "empty")
 
 
 def test_two_measurements_narrow_the_belief_about_memory():

@@ -6,14 +6,14 @@ import numpy as np
 
 from engine.agents.vconf.agent import VconfAgent
 from engine.agents.vconf.features import SURGES, squash, unsquash
-from engine.agents.vconf.networks import input_names, load_networks
+from engine.agents.vconf.networks import Q_FILE, REWARD_FILE, input_names, load_networks
 from engine.agents.vconf.tuning import Tuning
 from engine.shipped import shipped_folder
 
 
 def textbook_reward(rows):
     """An M/M/1 queue for the CPU, plus a disk time in proportion to the I/Os."""
-    column = dict(zip(input_names()[0], rows.astype(float).T, strict=True))
+    column = dict(zip(input_names()[REWARD_FILE], rows.astype(float).T, strict=True))
 
     def stretch(busy):
         return 1 / np.maximum(1 - busy, 0.02) + 50 * np.maximum(busy - 0.98, 0)
@@ -33,7 +33,7 @@ def textbook_reward(rows):
 
 def next_interval_only(rows):
     """The risk that the predicted response, with noise, is over the SLA."""
-    lateness = unsquash(rows[:, input_names()[1].index("lateness")].astype(float))
+    lateness = unsquash(rows[:, input_names()[Q_FILE].index("lateness")].astype(float))
     return (lateness / 0.1)[:, None]
 
 
@@ -42,9 +42,17 @@ def without_reward_network(profile, rng):
     return VconfAgent(profile, networks=networks)
 
 
-def without_q_network(profile, rng):
+def without_q_networks(profile, rng):
+    """The predicted response gets the whole stake that the CPU and memory networks had."""
     networks = replace(load_networks(shipped_folder("models")), q=next_interval_only)
-    return VconfAgent(profile, networks=networks)
+    nothing = (0, 0)
+    tuning = Tuning(
+        next_reads_stake=1,
+        late_memory_stakes=nothing,
+        calm_memory_stakes=nothing,
+        cpu_stakes=nothing,
+    )
+    return VconfAgent(profile, tuning, networks)
 
 
 class _Forgetful(VconfAgent):
@@ -64,7 +72,7 @@ def without_recognition(profile, rng):
 
 ABLATIONS = {
     "no reward network": without_reward_network,
-    "no Q network": without_q_network,
+    "no Q networks": without_q_networks,
     "no online learning": without_online_learning,
     "no recognition": without_recognition,
 }

@@ -1,10 +1,13 @@
 """Rules 7 and 8: guests in distress, and figures that cannot be trusted."""
 
+import json
+
 import pytest
 
 from engine.agents.vconf.agent import VconfAgent
 from engine.changes import Effect
 from engine.profile import Profile
+from engine.records import VmRecord
 from engine.reward import Basis
 from tests.control.machine import Vm
 from tests.control.rig import MEMORY, VCPUS, WEIGHT
@@ -23,6 +26,24 @@ def test_a_cut_that_silences_a_vm_is_undone_and_never_pays(rig, resource, cut, o
     assert rig.report.snapshot.reward == -1
     web.throughput, web.response_ms = 100, 20
     assert rig.steps_with_a_write(("web", resource, cut), steps=5) == [4]
+
+
+def test_after_a_cut_that_hurt_only_what_the_vm_has_gained_since_may_be_taken(rig):
+    web = rig.machine["web"]
+    rig.step(("web", MEMORY, 1600))
+    web.throughput = 0
+    assert rig.step() == [("web", MEMORY, 2048)]
+    web.throughput = 100
+    assert rig.step(("web", MEMORY, 2560))
+    assert not rig.step(("web", MEMORY, 2000))
+    assert rig.step(("web", MEMORY, 2048)) == [("web", MEMORY, 2048)]
+
+
+def test_a_cut_that_hurt_does_not_ease_the_wait_after_one_that_failed():
+    record = VmRecord()
+    record.back_off(MEMORY, False, 0, 60)
+    record.back_off(MEMORY, False, 60, 60, floor=2048)
+    assert record.shrink_backoffs[MEMORY].floor is None
 
 
 def test_a_cut_that_makes_a_vm_swap_is_undone_and_so_is_the_run_before_it(rig):
@@ -68,7 +89,7 @@ def test_a_vm_that_was_idle_before_a_cut_is_still_idle(make_rig):
 @pytest.mark.parametrize("throughput", [None, 0])
 @pytest.mark.parametrize(
     ("trouble", "resource"),
-    [({"cpu_use": 2}, VCPUS), ({"swap_mib_per_s": 5, "used_mib": 2040}, MEMORY)],
+    [({"cpu_use": 99}, VCPUS), ({"swap_mib_per_s": 5, "used_mib": 2040}, MEMORY)],
 )
 def test_the_agent_serves_a_vm_that_goes_silent_while_short(
     make_rig, trouble, resource, throughput
@@ -79,6 +100,7 @@ def test_the_agent_serves_a_vm_that_goes_silent_while_short(
     size = getattr(web, resource)
     vars(web).update(trouble, throughput=throughput, response_ms=None)
     web.used_mib = min(web.used_mib, web.memory_mib - 8)
+    web.cpu_use = min(web.cpu_use, web.vcpus)
     rig.step()
     assert rig.report.snapshot.reward == -1
     assert getattr(web, resource) > size
@@ -155,13 +177,13 @@ def test_the_agent_undoes_a_cut_that_made_a_vm_late(make_rig, resource, cliff, d
     web.lies = db.lies = {"disk_reads": 0, "disk_writes": 0} if disk_is_seen else {}
     rig = make_rig(web, db, memory_mib=6144, profile=profile, agent=VconfAgent(Profile()))
     late = []
-    for _ in range(15):
+    for _ in range(45):  # long enough for every taboo and back-off to end
         web.cpu_use, web.swap_mib_per_s = 3, float(web.memory_mib < 2300)
         web.response_ms = 400 if web.swap_mib_per_s or web.vcpus < 4 else 20
         late.append(getattr(db, resource) < cliff)
         db.response_ms = 600 if late[-1] else 20
         rig.step()
-    assert sum(late) <= 4 and not late[-1], late
+    assert sum(late) <= 4 and not any(late[10:]), late
     assert web.response_ms == 20
 
 
@@ -240,3 +262,14 @@ def test_an_impossible_size_costs_one_sample_and_pins_nothing(rig, lie):
     rig.machine["web"].lies = {}
     assert rig.step(("web", WEIGHT, 300))
     assert not rig.view("web").pins
+
+
+@pytest.mark.parametrize("resized", [True, False])
+def test_lateness_is_a_relapse_only_if_it_follows_a_change_on_a_calm_host(make_rig, resized):
+    agent = VconfAgent(Profile())
+    rig = make_rig(agent=agent, profile={"vm": {"web": {"sla_ms": 100}}})
+    rig.step(times=10)
+    rig.machine["db"].weight += 100 * resized
+    rig.machine["web"].response_ms = 120
+    rig.step()
+    assert json.loads(agent.dump())["scenes"][0]["relapses"] == resized

@@ -2,7 +2,9 @@
 
 import pytest
 
+from engine.agents.vconf.agent import VconfAgent
 from engine.commands import SetSize
+from engine.profile import Profile
 from engine.samples import Obstacles, WeightScale
 from tests.control.machine import Vm
 from tests.control.rig import MEMORY, VCPUS, WEIGHT
@@ -127,3 +129,24 @@ def test_weights_leave_dom0_its_share(make_rig, per_vcpu, most):
     rig = make_rig(*vms, traits={"weight_scale": WeightScale(per_vcpu=per_vcpu)})
     assert not rig.step(("web", WEIGHT, most + 1))
     assert rig.step(("web", WEIGHT, most), ("db", WEIGHT, 300)) == [("web", WEIGHT, most)]
+
+
+@pytest.mark.parametrize("per_vcpu", [False, True])
+def test_the_agents_weights_leave_dom0_its_share_together(make_rig, per_vcpu):
+    late = [Vm(name, vcpus=4, max_vcpus=4, cpu_use=1.9, response_ms=300) for name in "abc"]
+    hog = Vm("hog", vcpus=4, max_vcpus=4, cpu_use=1.9)
+    goals = {vm.name: {"sla_ms": 100, "priority": 2} for vm in late} | {"hog": {"sla_ms": 9000}}
+    rig = make_rig(
+        Vm("Domain-0", cpu_use=0.1),
+        *late,
+        hog,
+        traits={"weight_scale": WeightScale(per_vcpu=per_vcpu)},
+        profile={"vm": goals},
+        agent=VconfAgent(Profile()),
+    )
+    changes = []
+    for _ in range(8):
+        rig.step()
+        changes += rig.report.changes
+    assert any(each.resource is WEIGHT for each in changes)
+    assert not [each.refusal for each in changes if each.refusal]

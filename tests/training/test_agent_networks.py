@@ -2,10 +2,25 @@ import json
 import subprocess
 import sys
 
-from engine.agents.vconf.networks import load_networks
-from engine.training.agent_networks import Recipe, train_networks
+import numpy as np
+from scipy.special import expit
 
-TINY = Recipe(batches=8, reward_layers=(32,), reward_epochs=12, q_layers=(16,), q_epochs=25)
+from engine.agents.vconf.networks import CPU_Q_FILE, FILES, MEMORY_Q_FILE, load_networks
+from engine.inference import OnnxModel
+from engine.shipped import shipped_folder
+from engine.training.agent_networks import Recipe, train_networks
+from engine.training.agent_rows import Examples
+from engine.training.hindsight import host_examples
+
+TINY = Recipe(
+    batches=8,
+    reward_layers=(32,),
+    reward_epochs=12,
+    q_layers=(16,),
+    q_epochs=25,
+    hosts=(4, 6),
+    hindsight_layers=(16,),
+)
 
 
 def test_training_is_seeded_learns_and_writes_networks_that_load(tmp_path):
@@ -18,7 +33,20 @@ def test_training_is_seeded_learns_and_writes_networks_that_load(tmp_path):
     assert sum(progress) == 2 * TINY.work
     assert quality["response_error"] < 0.95 * quality["response_error_of_no_change"]
     assert quality["q_brier_score"] < quality["brier_score_without_q"]
+    assert sorted(path.name for path in folder.iterdir()) == sorted([*FILES, "quality.json"])
     assert load_networks(folder).q.metadata["inputs"].startswith("lateness,")
+
+
+def test_the_shipped_hindsight_networks_beat_the_usual_chance_on_hosts_they_never_saw():
+    folder = shipped_folder("models")
+    models = {file: (folder / file).read_bytes() for file in FILES}
+    by_host = [host_examples(models, seed) for seed in range(16)]
+    for file in (CPU_Q_FILE, MEMORY_Q_FILE):
+        examples = Examples.joined([part for each in by_host for part in each[file]])
+        chances = expit(OnnxModel(models[file], file)(examples.inputs))
+        assert (
+            np.mean((chances - examples.targets) ** 2) < 0.9 * examples.targets.var(axis=0).mean()
+        )
 
 
 def vconf(*arguments):

@@ -9,12 +9,13 @@ from engine.agents.interface import Agent, Decision, Situation
 from engine.agents.memory_market import affordable_sizes
 from engine.agents.vconf.cpu_search import AT_RISK
 from engine.agents.vconf.learning import Learned
-from engine.agents.vconf.memory_search import candidate_sizes, pack, protected_from_cuts, unit_mib
+from engine.agents.vconf.member import Member
+from engine.agents.vconf.memory_search import candidate_sizes, pack, unit_mib
 from engine.agents.vconf.networks import Networks, load_networks
 from engine.agents.vconf.pool_plan import PoolPlan, pool_signals
 from engine.agents.vconf.reasons import alternatives, reason, reason_to_hold
 from engine.agents.vconf.tuning import Tuning
-from engine.agents.vconf.valuation import Member, Valuer
+from engine.agents.vconf.valuation import Valuer
 from engine.changes import Effect, Explanation, Proposal
 from engine.profile import Profile
 from engine.samples import Resource
@@ -34,12 +35,13 @@ class VconfAgent(Agent):
         self._profile, self._tuning = profile, tuning or Tuning()
         self._networks = networks or load_networks(profile.models or shipped_folder("models"))
         self._learned = Learned()
+        self.plans: list[PoolPlan] = []  # the latest step's
         self._places: dict[str, tuple[PoolPlan, int]] = {}
 
     def decide(self, situation: Situation) -> Decision:
         members = self._learned.learn(situation, self._tuning)
         unit = unit_mib(members)
-        plans = self._plan_pools(members, situation, unit)
+        plans = self.plans = self._plan_pools(members, situation, unit)
         self._places = {
             member.guest.name: (plan, index)
             for plan in plans
@@ -63,8 +65,7 @@ class VconfAgent(Agent):
         pools = defaultdict(list)
         for member in members:
             pools[member.guest.sample.cpu_pool].append(member)
-        plans = []
-        protected = protected_from_cuts(members)
+        plans, calm = [], not any(member.guest.standing.late for member in members)
         learned.best_io_latency_s *= LATENCY_FADE
         for pool in pools.values():
             evidence = np.array([member.knowledge.think_evidence for member in pool])
@@ -73,11 +74,11 @@ class VconfAgent(Agent):
             )
             learned.best_io_latency_s = signals.best_io_latency_s.item()
             floors = [self._profile.settings_for(each.guest.name).min_memory_mib for each in pool]
+            valuer = Valuer(self._networks, signals, pool, self._tuning)
             sizes = [
-                candidate_sizes(each, floor_mib, unit, each.guest.name not in protected)
+                candidate_sizes(each, floor_mib, unit, calm)
                 for each, floor_mib in zip(pool, floors, strict=True)
             ]
-            valuer = Valuer(self._networks, signals, pool, self._tuning)
             plans.append(PoolPlan(valuer, sizes, observation, learned.peak_reads_per_s))
         return plans
 

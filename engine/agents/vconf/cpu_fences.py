@@ -67,6 +67,14 @@ def weight_fence(valuer: Valuer, scale: WeightScale) -> Fence:
     return _fence(start, (lightest, heaviest), allowed, untabooed)
 
 
+def weight_room(valuer: Valuer, scale: WeightScale, weights: Fence) -> float:
+    """How far the whole VMs' weights may rise together. Each one's range offers all of it."""
+    highest = weights.allowed[1]
+    if (highest >= scale.highest).any():
+        return np.inf
+    return float(((highest - weights.start) * valuer.signals.weight / weights.start).max())
+
+
 def _fence(start: Floats, sensible: Bounds, allowed: Bounds, untabooed: Bounds) -> Fence:
     """Staying is always open, and so is an undo that the guard allows."""
     low = np.clip(np.minimum(sensible[0], untabooed[1]), allowed[0], start)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.agents.vconf.cpu_fences import vcpu_fence, weight_fence
+from engine.agents.vconf.cpu_fences import vcpu_fence, weight_fence, weight_room
 from engine.agents.vconf.cpu_plans import Plan, as_proven, by_appetite, by_ration
 from engine.agents.vconf.signals import Move
 from engine.agents.vconf.valuation import STRAINED_STEPS, Appraisal, Valuer
@@ -36,6 +36,7 @@ class CpuSearch:
         self._log_host_io = np.log(total(valuer.signals.host_io_share * np.exp(log_io)))
         self._coming = valuer.signals.released(log_io)
         self._vcpus, self._weight = vcpu_fence(valuer), weight_fence(valuer, scale)
+        self._weight_room = weight_room(valuer, scale, self._weight)
         self.start_vcpus, self.start_weight = self._vcpus.start, self._weight.start
 
     def move(self, vcpus: Floats, weight: Floats) -> Move:
@@ -61,8 +62,10 @@ class CpuSearch:
         return vcpus, weight, first
 
     def _totals(self, plans: Plan) -> Floats:
-        totals: Floats = (self._valuer(self.move(*plans)).value - self._costs(*plans)).sum(axis=1)
-        return totals
+        totals = (self._valuer(self.move(*plans)).value - self._costs(*plans)).sum(axis=1)
+        # The guard would refuse part of such a plan. Cuts make room only once they are confirmed.
+        rise = self._whole(self.start_vcpus, (plans[1] - self.start_weight).clip(0)).sum(axis=1)
+        return np.where(rise <= self._weight_room, totals, -np.inf)
 
     def _best_leap(self, leaps: list[Plan], rival_total: float) -> Plan | None:
         """The networks underrate moves this far, and refining one would only undo it."""

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from engine.agents.vconf.reading import IO_FLOOR
 from engine.agents.vconf.signals import Move, Signals
 from engine.agents.vconf.think_time import elasticity
-from engine.arrays import Floats
+from engine.arrays import Floats, total
 
 Columns = Mapping[str, Floats | float]
+Rows = NDArray[np.float32]
 
 SURGES = (1.3, 2.5)  # loads at which the response is also predicted
 
@@ -36,6 +37,15 @@ class Outlook:
     volatility: Floats  # of load, from one interval to the next
     trend: Floats
     below_peak: Floats  # the remembered peak load over the present one
+
+
+@dataclass(frozen=True, slots=True)
+class Past:
+    """What each VM's history hints at about its other workloads."""
+
+    first_vcpus: Floats  # the admin's own guess
+    above_trough: Floats  # log of the present load over the remembered lowest
+    scenes_proven: Floats
 
 
 def squash(log_ratio: Floats | float) -> Floats:
@@ -112,7 +122,32 @@ def q_columns(now: Signals, moved: Columns, forecast: Forecast, outlook: Outlook
     }
 
 
-def as_rows(columns: Columns) -> NDArray[np.float32]:
+def cpu_q_columns(
+    now: Signals, move: Move, known: Columns, forecast: Forecast, outlook: Outlook, past: Past
+) -> Columns:
+    """`known` holds the columns of the state and of the move."""
+    peak_use = now.cpu_use * np.exp(outlook.below_peak)
+    of_state = ("probed", "closedness", "cpus", "use", "cpu_share_of_response", "host_busy")
+    of_wait = ("wait_known", "wait_over_use")
+    of_change = ("vcpu_ratio", "overcommit_ratio", "lightness_change")
+    of_size = ("vcpus", "vcpu_busy", "share_per_vcpu", "lightness", "overcommit")
+    return {
+        **q_columns(now, known, forecast, outlook),
+        **{name: known[name] for name in (*of_state, *of_wait, *of_size, *of_change)},
+        "sla_over_best": np.clip(forecast.stretch - outlook.lateness, -1, 5),
+        "vcpus_over_first": _log(move.vcpus / past.first_vcpus, -2.5, 2.5),
+        "use_over_first": _log(now.cpu_use / past.first_vcpus, -4, 2),
+        "vcpu_busy_at_peak": np.minimum(peak_use / move.vcpus, 3),
+        "share_busy_at_peak": np.minimum(peak_use / move.share, 3),
+        "host_busy_at_peaks": np.minimum(total(peak_use) / now.cpus, 2),
+        "share_of_host": _log(now.cpu_use / now.cpus, -5, 0),
+        "vms": np.log(min(now.vcpus.shape[-1], 12)),
+        "above_trough": np.minimum(past.above_trough, 2),
+        "scenes_proven": np.minimum(past.scenes_proven, 3),
+    }
+
+
+def as_rows(columns: Columns) -> Rows:
     """The columns broadcast together, on a new last axis."""
     shape = np.broadcast_shapes(*{np.shape(column) for column in columns.values()})
     rows = np.empty((len(columns), *shape), np.float32)

@@ -18,6 +18,7 @@ from engine.samples import Resource
 
 RECOGNISED_LIKELIHOOD = 0.25
 RETURNING_STEPS = 3
+HARM_MARGIN = 1.15  # over a size at which it has swapped, or been late for want of memory
 PRESSED_SHARE = 0.7  # of a late VM's vCPUs
 
 
@@ -30,10 +31,14 @@ class Knowledge:
     scene: int = 0
     scene_steps: int = 1000
     tolerated_log_reads: float = -10.0  # the most with which it has been on time
+    reads_step: float = 0.0  # in log, from the interval before
     noise: float = 0.06
     volatility: float = 0.06
     trend: float = 0.0
     peak_log_use: float = -10.0
+    least_log_use: float = 10.0
+    first_vcpus: int = 0
+    hurt_below_mib: int = 0  # in this scene, less than this has done it harm
     peak_used_mib: float = 0.0
     think_evidence: list[float] = field(default_factory=lambda: [0.0] * len(THINK_TIMES_S))
     fatigue: float = 0.0  # recent changes, each fading
@@ -56,6 +61,7 @@ class Knowledge:
         """Take up the curve that it had in this scene, or doubt the present one."""
         same_scene, self.scene = scene == self.scene, scene
         self.scene_steps = self.scene_steps + 1 if same_scene else 0
+        self.hurt_below_mib *= same_scene
         if not self.workloads:
             return
         if same_scene:
@@ -84,6 +90,9 @@ class Knowledge:
             reading.cpu_use > 0.88 * guest.sample.vcpus,
         )
         self.steps += 1
+        self.first_vcpus = self.first_vcpus or max(guest.sample.vcpus, 1)
+        self.least_log_use = min(self.least_log_use + tuning.peak_fade, now.log_use)
+        was_late = self.late_steps > 0 and self.scene_steps > 0
         self.late_steps = self.late_steps + 1 if guest.standing.late else 0
         self.on_time_steps = 0 if guest.standing.late else self.on_time_steps + 1
         self.peak_log_use = max(self.peak_log_use - tuning.peak_fade, now.log_use)
@@ -99,10 +108,12 @@ class Knowledge:
             if taboo.steps_left <= 0 or (short_of_vcpus and not taboo.is_floor):
                 del self.taboos[resource]
         if self.last:
+            self.reads_step = now.log_reads - self.last.log_reads
             self._review_move(guest, reading, now, jammed, tuning)
             self._follow_clients(self.last, now)
             self._follow_load(self.last, now)
             self.fatigue = tuning.fatigue_fade * self.fatigue + (now.sizes != self.last.sizes)
+        self._follow_memory_harm(guest, was_late, tuning)
         self._follow_reads(guest, reading, now, span_s, tuning)
         self.last = now
 
@@ -136,6 +147,17 @@ class Knowledge:
         self.actual = Effect(guest.standing.response_ms, guest.standing.throughput)
         if backfired(last, now, self.predicted, self.noise) and not reading.lateness < -0.2:
             self.taboos.update(blame(made, last, now, jammed, tuning.taboo_steps))
+
+    def _follow_memory_harm(self, guest: Guest, was_late: bool, tuning: Tuning) -> None:
+        size_mib = guest.sample.memory_mib
+        last_mib = self.last.sizes[Resource.MEMORY] if self.last else size_mib
+        if was_late and last_mib < size_mib:
+            self.hurt_below_mib = max(self.hurt_below_mib, round(HARM_MARGIN * last_mib))
+        if guest.observation.swapping and Resource.MEMORY not in self.taboos:
+            least_mib = round(HARM_MARGIN * size_mib)
+            self.taboos[Resource.MEMORY] = Taboo(least_mib, True, tuning.taboo_steps)
+        if taboo := self.taboos.get(Resource.MEMORY):
+            self.hurt_below_mib = max(self.hurt_below_mib, taboo.size)
 
     def _follow_clients(self, last: Interval, now: Interval) -> None:
         figures = (last.log_response, now.log_response, last.log_throughput, now.log_throughput)

@@ -6,11 +6,11 @@ from typing import Literal
 
 from engine.agents.interface import Guest, Situation
 from engine.agents.vconf.knowledge import Knowledge
+from engine.agents.vconf.member import Member
 from engine.agents.vconf.reading import MANY_READS, Reading, read_all
 from engine.agents.vconf.scenes import Look, Scene, with_present_first
 from engine.agents.vconf.tuning import Tuning
-from engine.agents.vconf.valuation import Member
-from engine.samples import Counter
+from engine.samples import Counter, Resource
 
 FORGET_AFTER_STEPS = 20_000
 PRIORITY_STEP = 10  # an SLA outweighs this many of the next lower priority
@@ -18,6 +18,7 @@ MOST_IMPORTANCE = 1000
 JAMMING_SHARE = 0.25  # of the host's reads
 JAMMING_RISE = 0.4  # in log reads
 PEAK_READS_FADE = 0.999
+RELAPSE_FADE = 0.99
 
 
 @dataclass(slots=True)
@@ -48,7 +49,12 @@ class Learned:
             known, reading = self.vms[guest.name], readings[guest.name]
             known.learn(guest, reading, span_s, tuning, jammed=not jammers <= {guest.name})
             importance = per_level ** levels.index(guest.standing.priority)
-            members.append(Member(guest, reading, known, importance, scene.proven.get(guest.name)))
+            proven = [each.proven[guest.name] for each in self.scenes if guest.name in each.proven]
+            proven_mib = [sizes[Resource.MEMORY] for sizes in proven]
+            here = scene.proven.get(guest.name)
+            members.append(
+                Member(guest, reading, known, importance, here, proven_mib, scene.relapses)
+            )
         late_steps = max(member.knowledge.late_steps for member in members)
         if late_steps > tuning.patience_steps:
             for member in members:
@@ -83,9 +89,21 @@ class Learned:
         changed = self.scenes[0].differing(looks)
         self.scenes = with_present_first(self.scenes, looks, tuning.workloads_kept)
         scene = self.scenes[0]
+        relapsed = self._relapsed(guests, scene)
+        scene.relapses = RELAPSE_FADE * scene.relapses + relapsed
         scene.note(looks)
         if not any(guest.standing.late for guest in guests):
             scene.proven = {guest.name: guest.sizes for guest in guests}
         for name in looks:
             self.vms[name].enter(scene.number, name in changed, tuning.workloads_kept)
         return scene
+
+    def _relapsed(self, guests: Sequence[Guest], scene: Scene) -> bool:
+        """All were on time in this same scene, sizes were changed, and now a VM is late."""
+        moved = False
+        for guest in guests:
+            known = self.vms[guest.name]
+            if known.last is None or known.late_steps or known.scene != scene.number:
+                return False
+            moved |= known.last.sizes != guest.sizes
+        return moved and any(guest.standing.late for guest in guests)

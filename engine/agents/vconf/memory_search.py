@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.agents.vconf.reading import MANY_READS
-from engine.agents.vconf.reads_outlook import LOG_IO_LEVELS, swap_left
+from engine.agents.vconf.member import Member
+from engine.agents.vconf.reads_outlook import LOG_IO_LEVELS, ReadsOutlook, swap_left
 from engine.agents.vconf.signals import Move
-from engine.agents.vconf.valuation import Member, Valuer
+from engine.agents.vconf.valuation import Valuer
 from engine.arrays import Floats
 from engine.guard import USE_MARGIN
 from engine.samples import Counter, Resource
@@ -17,13 +17,11 @@ from engine.samples import Counter, Resource
 SMALLEST_UNIT_MIB = 32
 FEW_READS_PER_S = 2
 FULL_SHARE = 0.65
-BUSY_READER_SHARE = 0.3  # of the busiest one's reads
-GRACE_STEPS = 3
 TABOO_COST = 2.0  # of staying as far below a taboo as the VM is now
 SMALLEST_MOVE_MIB = 64
 MOST_UNITS = 2048
-GROWTHS = np.array([0.07, 0.15, 0.3, 0.5, 0.8, 1.3, 2.2])
-CUTS = np.array([0.3, 0.6, 1.0])  # of the most that the guard allows in a step
+GROWTHS = np.array([0.04, 0.09, 0.16, 0.25, 0.37, 0.55, 0.85, 1.3, 2.2])
+CUTS = np.array([0.12, 0.25, 0.45, 0.7, 1.0])  # of the most that the guard allows in a step
 LATER_CUTS = np.array([0.85, 0.72, 0.55])  # of the size after the first step
 LOG_HOST_IO_LEVELS = np.array([-2.0, -0.7, -0.2, 0.0, 0.2, 0.5, 1.2, 3.0])
 
@@ -46,7 +44,7 @@ def unit_mib(members: Sequence[Member]) -> int:
     return SMALLEST_UNIT_MIB * math.ceil(max(pool_mib, 1) / SMALLEST_UNIT_MIB / MOST_UNITS)
 
 
-def candidate_sizes(member: Member, floor_mib: int, unit: int, may_give: bool) -> Floats:
+def candidate_sizes(member: Member, floor_mib: int, unit: int, calm: bool) -> Floats:
     """Cuts reach past this step's limit, since a cliff may need more than one step can free."""
     sample, allowed = member.guest.sample, member.guest.ranges[Resource.MEMORY]
     size = sample.memory_mib
@@ -56,55 +54,36 @@ def candidate_sizes(member: Member, floor_mib: int, unit: int, may_give: bool) -
         [CUTS * (size - allowed.low), size - np.maximum(LATER_CUTS * allowed.low, lowest)]
     )
     growths = np.minimum(np.maximum(GROWTHS * size, SMALLEST_MOVE_MIB), allowed.high - size)
+    if calm:  # a neighbour's headroom is no reason to repeat a cut that hurt
+        cuts = np.minimum(cuts, size - member.knowledge.hurt_below_mib)
     growths *= _could_use_more(member)
-    cuts *= may_give
     units = {*(-np.floor(cuts.clip(0) / unit)), *np.floor(growths / unit)}
     if taboo := member.knowledge.taboos.get(Resource.MEMORY):
         units.add(min(max(taboo.size - size, 0), allowed.high - size) // unit)
     if member.proven:
-        back_mib = np.clip(member.proven[Resource.MEMORY] - size, -cuts.max(), growths.max())
+        back_mib = np.clip(
+            member.proven[Resource.MEMORY] - size, -max(cuts.max(), 0), growths.max()
+        )
         units.add(np.trunc(back_mib / unit))
     moves = sorted(each * unit for each in units if abs(each) * unit >= SMALLEST_MOVE_MIB)
     return np.array([size + move for move in (0, *moves)], dtype=np.float64)
 
 
-def protected_from_cuts(members: Sequence[Member]) -> set[str]:
-    """Late VMs that memory may yet cure. They give only to a late VM of higher priority.
-
-    Far past its SLA a VM seems to have nothing left to lose, and a cache that is still warming
-    looks like memory that does not help. Cutting a busy reader deepens everyone's queue.
-    """
-    late = [member for member in members if member.guest.standing.late]
-    top = max((member.importance for member in late), default=0)
-    most_reads_per_s = max((member.reading.reads_per_s for member in members), default=0)
-    protected = set()
-    for member in (each for each in late if each.importance == top):
-        cache_mib, reading = member.knowledge.cache_mib, member.reading
-        warming = cache_mib[-1] < 0.9 * cache_mib[0]
-        # After a while only the busiest is spared, or two late readers could block each other.
-        share = BUSY_READER_SHARE if member.knowledge.late_steps <= GRACE_STEPS else 1
-        busy = reading.reads_per_s >= share * most_reads_per_s
-        if reading.reads > MANY_READS and (warming or busy):
-            protected.add(member.guest.name)
-    return protected
-
-
 def _could_use_more(member: Member) -> bool:
-    """It reads from its disk, has done so under an earlier workload, or is nearly full."""
+    """It reads from its disk, or has under another workload, is nearly full, or lacked memory."""
     guest, known = member.guest, member.knowledge
     reads_per_s = guest.observation.rates.get(Counter.DISK_READS)
     reading = member.reading.reads > 0 if reads_per_s is None else reads_per_s > FEW_READS_PER_S
     points = (point for workload in known.workloads for point in workload.points)
     has_read = guest.standing.probed and any(point.log_reads > 0 for point in points)
     full = known.peak_used_mib > FULL_SHARE * guest.sample.memory_mib
-    return reading or has_read or full or guest.observation.swapping
+    return reading or has_read or full or Resource.MEMORY in known.taboos
 
 
 def value_memory(
     valuer: Valuer,
     base: Move,
-    sizes: Sequence[Floats],
-    chances: Sequence[tuple[Floats, Floats]],
+    outlooks: Sequence[ReadsOutlook],
     optimism: float,
 ) -> list[MemoryOptions]:
     share = valuer.signals.host_io_share
@@ -119,15 +98,16 @@ def value_memory(
         others = np.interp(log_host_io[:, index], LOG_HOST_IO_LEVELS, felt_by_others[:, index])
         # More I/O is never better, whatever the networks say.
         worth = _falling(own.value[:, index] + others)
-        present, later = chances[index]
+        sizes_mib, present = outlooks[index].sizes_mib, outlooks[index].io_chances
         staying = present[0] @ worth
-        value = present @ (worth + optimism * np.maximum(staying - worth, 0)) + later @ worth
-        value /= valuer.insistence[index]  # memory has its own: see enough_memory
-        value -= _costs(valuer, member, sizes[index], valuer.move_cost[index])
+        value = present @ (worth + optimism * np.maximum(staying - worth, 0))
+        # Memory has an insistence of its own: see enough_memory.
+        value *= valuer.tuning.next_reads_stake / valuer.insistence[index]
+        value -= _costs(valuer, member, sizes_mib, valuer.move_cost[index])
         forecast = own.forecast
         options.append(
             MemoryOptions(
-                sizes[index],
+                sizes_mib,
                 value - value[0],
                 present @ forecast.response[:, index],
                 present @ forecast.throughput[:, index],

@@ -6,34 +6,43 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from engine.agents.vconf.features import (
     Columns,
     Forecast,
     Outlook,
+    Past,
+    Rows,
     as_rows,
+    cpu_q_columns,
     move_columns,
     q_columns,
     state_columns,
     unsquash,
 )
+from engine.agents.vconf.memory_features import memory_input_names
 from engine.agents.vconf.signals import Signals
 from engine.arrays import Floats
 from engine.errors import InputError
 from engine.inference import OnnxModel
+from engine.shipped import shipped_folder
 
-REWARD_FILE, Q_FILE = "reward.onnx", "q.onnx"
+FILES = ("reward.onnx", "q.onnx", "q-cpu.onnx", "q-memory.onnx")
+REWARD_FILE, Q_FILE, CPU_Q_FILE, MEMORY_Q_FILE = FILES
+LEAST_CHANCE = 0.025
 ROWS_AT_ONCE = 1024  # onnxruntime never gives back what its largest batch needed
 THROUGHPUT_GAIN = 4.0  # throughput moves less than response, and would be fitted loosely
 
-Network = Callable[[NDArray[np.float32]], Floats]
+Network = Callable[[Rows], Floats]
 
 
 @dataclass(frozen=True, slots=True)
 class Networks:
     reward: Network  # state and move -> the fields of Forecast, squashed
     q: Network  # -> the logit of the discounted share of coming intervals that miss the SLA
+    # These two give logits of being late: under the present workload, and under another.
+    cpu_q: Network
+    memory_q: Network
 
 
 def run(network: Network, columns: Columns) -> Floats:
@@ -47,7 +56,7 @@ class Forecaster:
     """The reward network for one state, corrected so that holding still changes nothing."""
 
     def __init__(self, network: Network, now: Signals) -> None:
-        self._network, self._state = network, state_columns(now)
+        self._network, self.state = network, state_columns(now)
         self._still = self._raw(move_columns(now, now.hold))
         self.stretch = self._still.stretch
 
@@ -60,30 +69,48 @@ class Forecaster:
         return replace(raw, response=response, throughput=throughput)
 
     def _raw(self, moved: Columns) -> Forecast:
-        outputs = unsquash(run(self._network, {**self._state, **moved}))
+        outputs = unsquash(run(self._network, {**self.state, **moved}))
         response, throughput, *others = np.moveaxis(outputs, -1, 0)
         return Forecast(response, throughput / THROUGHPUT_GAIN, *others)
 
 
+def log_chance_on_time(logit_of_late: Floats) -> Floats:
+    """No size is ever wholly lost, since the agent can move again."""
+    chance: Floats = 1 / (1 + np.exp(np.minimum(logit_of_late, 30)))
+    return np.log(LEAST_CHANCE + chance)
+
+
 @cache
-def input_names() -> tuple[list[str], list[str]]:
-    """Of the reward network and of the Q network."""
+def input_names() -> dict[str, list[str]]:
+    """For each of FILES."""
     one = np.ones(1)
-    now = Signals(*[one] * 9)
-    moved = move_columns(now, now.hold)
-    of_q = q_columns(now, moved, Forecast(*[one] * 5), Outlook(*[one] * 5))
-    return [*state_columns(now), *moved], list(of_q)
+    now, forecast, outlook = Signals(*[one] * 9), Forecast(*[one] * 5), Outlook(*[one] * 5)
+    known = {**state_columns(now), **move_columns(now, now.hold)}
+    return {
+        REWARD_FILE: list(known),
+        Q_FILE: list(q_columns(now, known, forecast, outlook)),
+        CPU_Q_FILE: list(cpu_q_columns(now, now.hold, known, forecast, outlook, Past(*[one] * 3))),
+        MEMORY_Q_FILE: memory_input_names(),
+    }
+
+
+def network_path(folder: Path, file: str) -> Path:
+    """A folder need hold only the first two of FILES."""
+    own = folder / file
+    return own if file in FILES[:2] or own.exists() else shipped_folder("models") / file
 
 
 @cache
 def load_networks(folder: Path) -> Networks:
-    models = [OnnxModel.load(folder / name) for name in (REWARD_FILE, Q_FILE)]
-    for file, model, names in zip((REWARD_FILE, Q_FILE), models, input_names(), strict=True):
-        found = model.metadata.get("inputs", "").split(",")
+    models = []
+    for file, names in input_names().items():
+        path = network_path(folder, file)
+        models.append(OnnxModel.load(path))
+        found = models[-1].metadata.get("inputs", "").split(",")
         if found != names:
             odd = ", ".join(sorted(set(names).symmetric_difference(found) - {""})) or "their order"
             raise InputError(
-                f"{folder / file} has other inputs than this vconf gives it ({odd:.120}); "
+                f"{path} has other inputs than this vconf gives it ({odd:.120}); "
                 "rebuild it with `vconf train`"
             )
     return Networks(*models)

@@ -6,10 +6,13 @@ import numpy as np
 
 from engine.agents.vconf.cpu_search import CpuSearch
 from engine.agents.vconf.enough_memory import worth_of_enough
+from engine.agents.vconf.features import Rows, as_rows
+from engine.agents.vconf.member import Member
+from engine.agents.vconf.memory_features import Disk, memory_columns
 from engine.agents.vconf.memory_search import value_memory
-from engine.agents.vconf.reads_outlook import LOG_IO_LEVELS, io_chances
+from engine.agents.vconf.reads_outlook import LOG_IO_LEVELS, ReadsOutlook, reads_outlook
 from engine.agents.vconf.signals import Signals, signals_of
-from engine.agents.vconf.valuation import Member, Valuer
+from engine.agents.vconf.valuation import Valuer
 from engine.arrays import Floats
 from engine.changes import Effect
 from engine.observation import Observation
@@ -40,23 +43,19 @@ class PoolPlan:
     ) -> None:
         self.valuer, members, tuning = valuer, valuer.members, valuer.tuning
         self._span_s = observation.span_s
-        chances = [self._chances(*pair) for pair in zip(members, memory_sizes, strict=True)]
-        any_late = any(member.guest.standing.late for member in members)
-        self._log_io = [present @ LOG_IO_LEVELS for present, _ in chances]
+        outlooks = self._outlooks(memory_sizes)
+        self._log_io = [outlook.io_chances @ LOG_IO_LEVELS for outlook in outlooks]
         self.scale = observation.sample.weight_scale
         self._search = self._search_with([0] * len(members))
         self.vcpus, self.weight, self.cpu_options = self._search.run()
         base = self._search.move(self.vcpus, self.weight)
-        optimism = tuning.optimism if any_late else tuning.calm_optimism
-        if any_late:
-            chances = [(present, tuning.urgency * later) for present, later in chances]
-        self.memory = value_memory(valuer, base, memory_sizes, chances, optimism)
-        if any_late:
-            disk = valuer.signals.best_io_latency_s.item(), peak_reads_per_s
-            self.memory = [
-                options.plus(worth_of_enough(member, options.sizes_mib, *disk, tuning))
-                for member, options in zip(members, self.memory, strict=True)
-            ]
+        optimism = tuning.calm_optimism if valuer.calm else tuning.optimism
+        signals = valuer.signals
+        disk = Disk(signals.io_latency_s.item(), signals.best_io_latency_s.item(), peak_reads_per_s)
+        self.memory_rows = as_rows(memory_columns(members, outlooks, disk))
+        worths = worth_of_enough(valuer, self.memory_rows, outlooks)
+        options = value_memory(valuer, base, outlooks, optimism)
+        self.memory = [each.plus(worth) for each, worth in zip(options, worths, strict=True)]
 
     def adopt_memory(self, chosen: Sequence[int]) -> None:
         """Fewer reads release work that was waiting for the disk, so the CPUs are shared afresh."""
@@ -67,6 +66,10 @@ class PoolPlan:
         pairs = zip(self._log_io, memory_options, strict=True)
         log_io = np.array([by_size[option] for by_size, option in pairs])
         return CpuSearch(self.valuer, self.scale, log_io)
+
+    def cpu_q_rows(self, vcpus: Floats, weight: Floats) -> Rows:
+        """The CPU Q network's inputs for these plans, with memory left as it is."""
+        return self.valuer.cpu_q_rows(self._search_with([0] * len(self.memory)).move(vcpus, weight))
 
     def risk(self, index: int) -> float:
         """Of missing the SLA, if nothing is changed."""
@@ -87,23 +90,13 @@ class PoolPlan:
         if resource is Resource.MEMORY:
             sizes = [each.sizes_mib[:1] for each in self.memory]
             sizes[index] = np.append(sizes[index], value)
-            chances = [
-                self._chances(*pair) for pair in zip(self.valuer.members, sizes, strict=True)
-            ]
-            options = value_memory(self.valuer, search.move(vcpus, weight), sizes, chances, 0)[
-                index
-            ]
+            base = search.move(vcpus, weight)
+            options = value_memory(self.valuer, base, self._outlooks(sizes), 0)[index]
             return self.valuer.effect(index, options.log_response[1], options.log_throughput[1])
         (vcpus if resource is Resource.VCPUS else weight)[index] = value
         forecast = self.valuer(search.move(vcpus, weight)).forecast
         return self.valuer.effect(index, forecast.response[index], forecast.throughput[index])
 
-    def _chances(self, member: Member, sizes_mib: Floats) -> tuple[Floats, Floats]:
-        return io_chances(
-            member.guest,
-            member.reading,
-            member.knowledge,
-            sizes_mib,
-            self._span_s,
-            self.valuer.tuning,
-        )
+    def _outlooks(self, sizes_mib: Sequence[Floats]) -> list[ReadsOutlook]:
+        pairs = zip(self.valuer.members, sizes_mib, strict=True)
+        return [reads_outlook(*pair, self._span_s, self.valuer.tuning) for pair in pairs]

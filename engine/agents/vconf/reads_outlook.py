@@ -1,11 +1,12 @@
 """The chances of each change in a VM's I/O, for each memory size that it might get."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from engine.agents.interface import Guest
 from engine.agents.vconf.features import squash, unsquash
-from engine.agents.vconf.knowledge import Knowledge
-from engine.agents.vconf.miss_curves import Belief
+from engine.agents.vconf.member import Member
 from engine.agents.vconf.reading import IO_FLOOR, Reading
 from engine.agents.vconf.tuning import Tuning
 from engine.arrays import Floats
@@ -17,36 +18,35 @@ LOG_IO_LEVELS = unsquash(
 SWAP_DEFICITS = np.geomspace(0.02, 0.7, 32)  # how much more a swapping guest may need, by its size
 
 
-def io_chances(
-    guest: Guest,
-    reading: Reading,
-    knowledge: Knowledge,
-    sizes_mib: Floats,
-    span_s: float,
-    tuning: Tuning,
-) -> tuple[Floats, Floats]:
-    """Two tables of sizes by LOG_IO_LEVELS: for its present workload, and for other ones."""
+@dataclass(frozen=True, slots=True)
+class ReadsOutlook:
+    """One VM's, by size. The first size is the present one."""
+
+    sizes_mib: Floats
+    log_cache: Floats
+    io_chances: Floats  # of each of LOG_IO_LEVELS
+    mean_change: Floats  # in log reads, once the cache is warm
+    doubt: Floats  # the spread of that
+
+
+def reads_outlook(member: Member, sizes_mib: Floats, span_s: float, tuning: Tuning) -> ReadsOutlook:
+    guest, reading, known = member.guest, member.reading, member.knowledge
+    room_mib = sizes_mib - known.used_mib(guest)
     if guest.observation.swapping:
         left = swap_left(guest, sizes_mib)
-        log_reads = np.log(reading.reads * (0.95 * left + 0.05) + IO_FLOOR)
-        present = _histogram(reading, log_reads, np.full(left.shape[1], 1 / left.shape[1]))
-        return present, np.zeros_like(present)
-    workload, *others = knowledge.workloads
-    belief = workload.belief()
-    room_mib = sizes_mib - knowledge.used_mib(guest)
-    log_warm = knowledge.log_warm_cache(room_mib)
-    log_next = knowledge.log_cache(knowledge.warmed_mib(room_mib, span_s))
-
-    def chances(belief: Belief, log_cache: Floats) -> Floats:
-        return _histogram(reading, belief.log_reads(log_cache), belief.weights)
-
-    present = (1 - tuning.impatience) * chances(belief, log_warm)
-    present += tuning.impatience * chances(belief, log_next)
-    later = tuning.growth_chance * chances(belief, log_warm - np.log(2))
-    for other in others:
-        log_cache = knowledge.log_warm_cache(sizes_mib - other.used_mib)
-        later += tuning.return_chance * chances(other.belief(), log_cache)
-    return present, later
+        warm = np.log(reading.reads * (0.95 * left + 0.05) + IO_FLOOR)
+        weights = np.full(left.shape[1], 1 / left.shape[1])
+        chances = _histogram(reading, warm, weights)
+    else:
+        belief = known.workloads[0].belief()
+        warm, weights = belief.log_reads(known.log_warm_cache(room_mib)), belief.weights
+        soon = belief.log_reads(known.log_cache(known.warmed_mib(room_mib, span_s)))
+        chances = (1 - tuning.impatience) * _histogram(reading, warm, weights)
+        chances += tuning.impatience * _histogram(reading, soon, weights)
+    change = warm.reshape(len(sizes_mib), -1) - reading.log_reads
+    mean = change @ weights.ravel()
+    doubt = np.sqrt(np.maximum(change**2 @ weights.ravel() - mean**2, 0))
+    return ReadsOutlook(sizes_mib, known.log_cache(room_mib), chances, mean, doubt)
 
 
 def swap_left(guest: Guest, sizes_mib: Floats) -> Floats:

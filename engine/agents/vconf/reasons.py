@@ -5,8 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from engine.agents.vconf.cpu_search import CpuOptions
+from engine.agents.vconf.member import Member
 from engine.agents.vconf.memory_search import MemoryOptions
-from engine.agents.vconf.valuation import Member, Valuer
+from engine.agents.vconf.valuation import Valuer
 from engine.changes import Alternative
 from engine.samples import Counter, Resource
 
@@ -19,7 +20,8 @@ def reason(
     """`needy` is the VM that this step's cuts are for."""
     guest, reading, known = member.guest, member.reading, member.knowledge
     size, taboo = guest.sample.size(resource) or 0, known.taboos.get(resource)
-    if taboo and (value > size) == taboo.is_floor and size != taboo.size:
+    undoes = taboo and (value > size) == taboo.is_floor and size != taboo.size
+    if undoes and not (resource is Resource.MEMORY and guest.observation.swapping):
         return "undone: the last change made it slower"
     if known.just_returned and member.proven and value == member.proven[resource]:
         return "a workload seen before: back to the size that served it"

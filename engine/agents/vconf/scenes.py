@@ -60,6 +60,7 @@ class Look:
 class Scene:
     number: int = 0
     steps: int = 0
+    relapses: float = 0.0  # changes made while all were on time that made a VM late; they fade
     looks: dict[str, Look] = field(default_factory=dict)
     proven: dict[str, dict[Resource, int]] = field(default_factory=dict)  # these met every SLA
 

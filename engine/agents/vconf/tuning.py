@@ -11,6 +11,8 @@ class Tuning:
     move_cost: float = 0.008  # of any change: the dead band
     fatigue_cost: float = 0.5  # moves cost more by this times the square of the recent ones
     fatigue_fade: float = 0.85  # for each step
+    calm_factor: float = 1.5  # on the cost of a move, while all are on time
+    relapse_factor: float = 4  # added to that, for each relapse
     strain_factor: float = 4  # on the cost of a move, once a VM has stayed late
     guess_stake: float = 0.2  # of an SLA that is only assumed
     patience_steps: int = 2  # after these, a late VM's SLA counts once more for each step
@@ -22,11 +24,15 @@ class Tuning:
     thin_memory_cost: float = 0.06  # of a guest with no memory to spare
     optimism: float = 0.65  # share of a bad surprise that undoing it would save, while one is late
     calm_optimism: float = 0.4  # the same, while all are on time
-    enough_stake: float = 2.0  # of an e-fold in the chance that a VM's memory is enough
+    next_reads_stake: float = 0.4  # of what the predicted reads do to the next intervals
+    # Of an e-fold in the chance of being on time: under the present workload, and under another.
+    late_memory_stakes: tuple[float, float] = (10, 1)  # while a VM is late
+    calm_memory_stakes: tuple[float, float] = (3, 3)
+    calm_memory_risk: float = 0.03  # the most that a cut may add, while all are on time
+    strained_memory_stake: float = 0.05  # on the late ones, once a VM has stayed late
+    cpu_stakes: tuple[float, float] = (0.5, 1)  # the first replaces as much of the plain risk
+    trust_after_relapse: float = 0.2  # on the stakes in headroom, for each relapse
     leap_trust: float = 0.5  # added to a tight ration or proven sizes, while a VM is late
-    growth_chance: float = 0.04  # that a working set soon doubles
-    return_chance: float = 0.08  # that a remembered workload soon returns
-    urgency: float = 0.3  # weight of those two chances while a VM is late now
     impatience: float = 0.45  # weight of the next interval, when a new cache is still cold
     assumed_stretch: float = 2.0  # with no SLA or no probe: response allowed, over its best
     points_kept: int = 8  # measurements of reads against memory, for each workload

@@ -1,36 +1,35 @@
-"""What a move is worth to each VM: the reward network predicts it, and the Q network prices it."""
+"""What a move is worth to each VM: the reward network predicts it, and Q networks price it."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from engine.agents.interface import Guest
-from engine.agents.vconf.features import Forecast, Outlook, move_columns, q_columns
-from engine.agents.vconf.knowledge import Knowledge
-from engine.agents.vconf.networks import Forecaster, Networks, run
-from engine.agents.vconf.reading import Reading
+from engine.agents.vconf.features import (
+    Columns,
+    Forecast,
+    Outlook,
+    Past,
+    Rows,
+    as_rows,
+    cpu_q_columns,
+    move_columns,
+    q_columns,
+)
+from engine.agents.vconf.member import Member
+from engine.agents.vconf.networks import Forecaster, Networks, log_chance_on_time, run
 from engine.agents.vconf.signals import Move, Signals
 from engine.agents.vconf.think_time import throughput_change
 from engine.agents.vconf.tuning import Tuning
 from engine.arrays import Floats
 from engine.changes import Effect
-from engine.samples import Resource
 
 UNMEASURED_NOISE = 0.25
 TOLERABLE_RISK = 0.12
 STRAINED_STEPS = 8
+FULL_SHARE, NEARLY_FULL_SPAN = 0.92, 0.1  # of the CPUs
 FEW_VMS = 6  # beyond this, one VM's throughput is not left to count for ever less
-
-
-@dataclass(frozen=True, slots=True)
-class Member:
-    guest: Guest
-    reading: Reading
-    knowledge: Knowledge
-    importance: float  # 1 for the lowest priority
-    proven: Mapping[Resource, int] | None  # its sizes when this scene last met every SLA
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +44,7 @@ class Valuer:
         self, networks: Networks, signals: Signals, members: Sequence[Member], tuning: Tuning
     ) -> None:
         self.signals, self.members, self.tuning = signals, members, tuning
-        self._q, self._forecast = networks.q, Forecaster(networks.reward, signals)
+        self.networks, self._forecast = networks, Forecaster(networks.reward, signals)
         self.importance = np.array([member.importance for member in members])
         lateness, noise, volatility, trend, below_peak = np.array(list(map(_outlook, members))).T
         guessed = np.isnan(lateness)
@@ -57,12 +56,21 @@ class Valuer:
             trend,
             below_peak,
         )
+        self._past = Past(*np.array(list(map(_past, members))).T)
+        self.calm = not any(member.guest.standing.late for member in members)
+        relapses = members[0].relapses * self.calm
+        # On full CPUs, one VM's headroom comes out of another's SLA.
+        room = min(max((FULL_SHARE - signals.host_use.item()) / NEARLY_FULL_SPAN, 0), 1)
+        self.trust = tuning.trust_after_relapse**relapses
+        self._foresight = self.calm * room * self.trust * ~guessed
         fatigue = np.array([member.knowledge.fatigue for member in members])
         # When nothing has helped for a while, only a clear gain is worth another change.
         late_steps = np.array([member.knowledge.late_steps for member in members])
-        strained = late_steps.max() > STRAINED_STEPS
+        self.strained = strained = late_steps.max() > STRAINED_STEPS
         strain = tuning.strain_factor * self.importance.max() ** 0.6 if strained else 1
-        self.move_cost = tuning.move_cost * strain * (1 + tuning.fatigue_cost * fatigue**2)
+        caution = (tuning.calm_factor if self.calm else 1) * (1 + tuning.relapse_factor * relapses)
+        weariness = 1 + tuning.fatigue_cost * fatigue**2
+        self.move_cost = tuning.move_cost * strain * caution * weariness
         # A guessed SLA must not win against a real one that is being missed.
         priority = np.array([member.guest.standing.priority for member in members])
         self._worth = priority / priority.mean() * np.where(signals.probed, 1, tuning.guess_stake)
@@ -73,20 +81,19 @@ class Valuer:
         self._rank = (self.importance - 1) * self.insistence.max() / self.insistence
 
     def __call__(self, move: Move) -> Appraisal:
-        tuning, moved = self.tuning, move_columns(self.signals, move)
-        forecast, now = self._forecast(moved), self.signals
-        after_s = now.response_s * np.exp(forecast.response)
-        by_clients = throughput_change(now.think_chances, now.response_s, after_s)
-        forecast = replace(
-            forecast, throughput=np.where(now.probed, by_clients, forecast.throughput)
-        )
-        logit = run(self._q, q_columns(self.signals, moved, forecast, self.outlook))[..., 0]
+        tuning, (moved, forecast) = self.tuning, self._foresee(move)
+        columns = q_columns(self.signals, moved, forecast, self.outlook)
+        logit = run(self.networks.q, columns)[..., 0]
         risk = 1 / (1 + np.exp(-np.maximum(logit, -30)))
         lateness = np.logaddexp(0, 4 * (self.outlook.lateness + forecast.response)) / 4
         gain = tuning.throughput_value / min(len(self.members), FEW_VMS) * forecast.throughput
         # The chance that all are on time is a product, so risks add up as -log(1 - risk).
         hazard = -np.log1p(-0.97 * risk)
         cost = risk + tuning.solidarity * (hazard - risk) + tuning.lateness_cost * lateness
+        if self._foresight.any():
+            logits = run(self.networks.cpu_q, self._cpu_q_columns(move, moved, forecast))
+            learned = -log_chance_on_time(logits) @ np.array(tuning.cpu_stakes)
+            cost += self._foresight * (learned - tuning.cpu_stakes[0] * cost)
         # Priority decides who is served when it matters, and does not magnify every small risk.
         cost += self._rank * np.maximum(risk - TOLERABLE_RISK, 0)
         value = self._worth * gain - self._stake * cost
@@ -100,6 +107,27 @@ class Valuer:
             float(1000 * response_s * math.exp(log_response)),
             float(throughput * math.exp(log_throughput)),
         )
+
+    def cpu_q_rows(self, move: Move) -> Rows:
+        return as_rows(self._cpu_q_columns(move, *self._foresee(move)))
+
+    def _foresee(self, move: Move) -> tuple[Columns, Forecast]:
+        now, moved = self.signals, move_columns(self.signals, move)
+        forecast = self._forecast(moved)
+        after_s = now.response_s * np.exp(forecast.response)
+        by_clients = throughput_change(now.think_chances, now.response_s, after_s)
+        throughput = np.where(now.probed, by_clients, forecast.throughput)
+        return moved, replace(forecast, throughput=throughput)
+
+    def _cpu_q_columns(self, move: Move, moved: Columns, forecast: Forecast) -> Columns:
+        known = {**self._forecast.state, **moved}
+        return cpu_q_columns(self.signals, move, known, forecast, self.outlook, self._past)
+
+
+def _past(member: Member) -> tuple[float, ...]:
+    known = member.knowledge
+    assert known.last is not None
+    return known.first_vcpus, known.last.log_use - known.least_log_use, len(member.proven_mib)
 
 
 def _outlook(member: Member) -> tuple[float, ...]:
