@@ -11,6 +11,7 @@ from engine.simulator.page_cache import miss_share, swapped_share
 from engine.simulator.queueing import Load, Machine, Outcome, solve
 from engine.simulator.settings import Phase, SimulatedVm, Workload
 from engine.simulator.traces import read_trace
+from engine.tiers import same_app
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,8 +99,6 @@ class World:
         self.phases = [self._workloads(phase) for phase in settings.phase or (Phase(),)]
         self._phase_ends_s = np.cumsum([each.phase.duration_s for each in self.phases])
         self.cycle_s = float(self._phase_ends_s[-1])
-        apps = np.array([profile.settings_for(name).app or f"\0{name}" for name in self.names])
-        same_app = (apps[:, None] == apps) - np.eye(len(apps))
         self.machine = Machine(
             cpus=settings.cpus,
             disk_iops=settings.disk_iops,
@@ -113,7 +112,7 @@ class World:
             scheduler=settings.scheduler,
             queue=settings.queue,
             disk=settings.disk,
-            same_app=same_app if same_app.any() else None,
+            same_app=same_app([profile.settings_for(name).app for name in self.names]),
         )
         self.traced = [
             (index, vm, trace, trace.peak_rate(profile.interval_s * vm.trace_speed))

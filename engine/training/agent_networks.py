@@ -1,4 +1,4 @@
-"""Trains the default agent's reward and Q networks from simulated experience."""
+"""Trains the default agent's networks from simulated experience."""
 
 import json
 import math
@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from engine.agents.vconf.features import Rows, unsquash
 from engine.agents.vconf.networks import (
     CPU_Q_FILE,
+    INTERPLAY_FILE,
     MEMORY_Q_FILE,
     Q_FILE,
     REWARD_FILE,
@@ -23,7 +24,8 @@ from engine.agents.vconf.networks import (
 )
 from engine.evaluation.comparison import on_all_cores
 from engine.inference import OnnxModel
-from engine.training.agent_rows import Examples, q_examples, reward_examples
+from engine.training.agent_rows import Examples, interplay_examples, q_examples, reward_examples
+from engine.training.crowds import crowded_batch
 from engine.training.experience import Rng, random_batch
 from engine.training.export import mlp_to_onnx
 from engine.training.hindsight import host_examples
@@ -44,13 +46,16 @@ class Recipe:
     reward_epochs: int = 12
     q_layers: tuple[int, ...] = (48, 32)
     q_epochs: int = 8
+    interplay_layers: tuple[int, ...] = (96, 64)
+    interplay_epochs: int = 8
     hosts: tuple[int, ...] = (400, 2600)  # each round is run with what the ones before taught
     hindsight_layers: tuple[int, ...] = (64, 48)
 
     @property
     def work(self) -> int:
         """The sum of what `train_networks` reports as progress."""
-        return self.batches * (2 + self.reward_epochs + self.q_epochs) + HOST_WORK * sum(self.hosts)
+        epochs = self.reward_epochs + self.q_epochs + self.interplay_epochs
+        return self.batches * (3 + epochs) + HOST_WORK * sum(self.hosts)
 
 
 def train_networks(folder: Path, recipe: Recipe, seed: int, progress: Progress) -> dict[str, float]:
@@ -85,7 +90,18 @@ def train_networks(folder: Path, recipe: Recipe, seed: int, progress: Progress) 
         "q_brier_score": float(np.mean((risk - held_out.targets) ** 2)),
         "brier_score_without_q": float(np.mean((by_sign - held_out.targets) ** 2)),
     }
-    models = {REWARD_FILE: reward_bytes, Q_FILE: q_bytes}
+
+    training, held_out = gather(lambda: interplay_examples(crowded_batch(rng), reward))
+    network = MLPRegressor(hidden_layer_sizes=recipe.interplay_layers, **network_options(seed))
+    fit(network, training, recipe.interplay_epochs, rng, after_epoch)
+    interplay_bytes = to_onnx(network, input_names()[INTERPLAY_FILE])
+    left = held_out.targets - OnnxModel(interplay_bytes, INTERPLAY_FILE)(held_out.inputs)
+    quality |= {
+        "interplay_rows": len(training.inputs),
+        "interplay_squared_error": float(np.mean(left**2)),
+        "squared_error_without_interplay": float(np.mean(held_out.targets**2)),
+    }
+    models = {REWARD_FILE: reward_bytes, Q_FILE: q_bytes, INTERPLAY_FILE: interplay_bytes}
     quality |= _learn_from_hindsight(models, recipe, seed, progress)
     write_networks(folder, models, {"seed": seed, **quality})
     return quality

@@ -1,4 +1,4 @@
-"""Training rows for the default agent's two networks."""
+"""Training rows for the default agent's networks, from random moves."""
 
 from dataclasses import dataclass, fields, replace
 
@@ -15,6 +15,7 @@ from engine.agents.vconf.features import (
     squash,
     state_columns,
 )
+from engine.agents.vconf.interplay import interplay_columns, to_outputs
 from engine.agents.vconf.networks import THROUGHPUT_GAIN, Forecaster, Network
 from engine.agents.vconf.signals import Move, Signals
 from engine.arrays import Floats, total
@@ -62,6 +63,17 @@ def reward_examples(rng: Rng, batch: Batch) -> Examples:
     inputs = as_rows({**state_columns(now), **move_columns(now, batch.move)})
     targets = squash(np.log(np.stack(ratios, axis=-1))).astype(np.float32)
     return Examples(inputs[chosen], targets[chosen])
+
+
+def interplay_examples(batch: Batch, reward_network: Network) -> Examples:
+    """What the reward network misses of a joint move."""
+    now, before, after = batch.signals, batch.before, batch.outcome()
+    forecaster, moved = Forecaster(reward_network, now), move_columns(now, batch.move)
+    alone = forecaster(moved)
+    inputs = as_rows(interplay_columns(now, batch.move, {**forecaster.state, **moved}, alone))
+    ratios = after.response_s / before.response_s, after.throughput / before.throughput
+    missed = to_outputs(*np.log(ratios)) - to_outputs(alone.response, alone.throughput)
+    return Examples(np.concatenate(inputs), np.concatenate(missed, dtype=np.float32))
 
 
 def q_examples(rng: Rng, batch: Batch, reward_network: Network) -> Examples:

@@ -1,6 +1,7 @@
 """Random hosts, random moves, and what the simulator says they do."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -40,7 +41,7 @@ class Batch:
 
     def outcome(self, load_factor: Floats | float = 1.0) -> Outcome:
         load = replace(self.load, clients=self.load.clients * load_factor)
-        return _solve(self.machine, load, self.after, self.io_wait_share)
+        return solved(self.machine, load, self.after, self.io_wait_share)
 
 
 def random_batch(rng: Rng) -> Batch:
@@ -48,12 +49,7 @@ def random_batch(rng: Rng) -> Batch:
     shape = (VMS_IN_BATCH // count, count)
     hosts = (shape[0], 1)
 
-    def sometimes(
-        chance: float | Floats, value: Floats | float, otherwise: Floats | float
-    ) -> Floats:
-        size = np.broadcast_shapes(np.shape(value), np.shape(otherwise))
-        return np.where(rng.random(size) < chance, value, otherwise)
-
+    sometimes = partial(either, rng)
     demand = sometimes(0.12, log_uniform(rng, 0.01, 16, shape), log_uniform(rng, 0.15, 5, shape))
     cpu_s = log_uniform(rng, 0.0005, 0.08, shape)
     rate = demand / cpu_s
@@ -63,28 +59,10 @@ def random_batch(rng: Rng) -> Batch:
     disk_iops = total(rate * (ios + IO_FLOOR)) / sometimes(
         0.5, log_uniform(rng, 0.01, 0.5, hosts), rng.triangular(0.1, 0.4, 1.7, hosts)
     )
-    machine = Machine(
-        cpus=cpus,
-        disk_iops=disk_iops,
-        disk_latency_s=latency_s,
-        disk_channels=log_uniform(rng, 0.5, 6, hosts).clip(1),
-        io_cpu_s=rng.uniform(0, 0.06, hosts) * cpus / disk_iops,
-        overcommit_cost=rng.uniform(0, 0.35, hosts),
-        run_queue_delay=sometimes(0.35, 0.0, log_uniform(rng, 0.1, 2.5, hosts)),
-        pooling=rng.uniform(-0.6, 1.6, hosts).clip(0, 1),
-        spread=rng.uniform(-0.3, 1.3, hosts).clip(0, 1),
-    )
+    machine = random_machine(rng, cpus, disk_iops, latency_s)
     patience_s = np.broadcast_to(log_uniform(rng, 1, 60, hosts), shape)
     think_s = sometimes(0.4, log_uniform(rng, 0.02, 7, shape), patience_s)
-    load = Load(
-        clients=np.maximum(rate * (think_s + 3 * cpu_s), 1),
-        think_s=think_s,
-        cpu_s=cpu_s,
-        fixed_s=cpu_s * log_uniform(rng, 0.02, 6, shape),
-        variability=log_uniform(rng, 0.5, 3, shape),
-        threads=np.full(shape, 256.0),
-        vcpu_cost=rng.uniform(0, 0.045, shape),
-    )
+    load = random_load(rng, rate * (think_s + 3 * cpu_s), think_s, cpu_s)
     io_wait_share = rng.uniform(0.3, 1.8, shape).clip(None, 1)
     vcpus = np.round(
         demand / sometimes(0.5, *(log_uniform(rng, a, 1.5, shape) for a in (0.1, 0.35)))
@@ -93,15 +71,15 @@ def random_batch(rng: Rng) -> Batch:
     weight = np.exp(rng.normal(0, 1, shape) * sometimes(0.4, 0.0, rng.uniform(0, 1.2, hosts)))
     weight = weight * vcpus ** rng.integers(0, 2, hosts)
     start = Setting(vcpus, weight, ios)
-    before = _solve(machine, load, start, io_wait_share)
+    before = solved(machine, load, start, io_wait_share)
     noise = log_uniform(rng, 0.01, 0.12, hosts)
-    signals = _seen(rng, machine, start, before, noise)
+    signals = seen(rng, machine, start, before, noise)
     # An agent that has watched the host for a while has seen its disk at a quieter time.
     calm_ios = ios * log_uniform(rng, 0.1, 5, shape)
     calm = replace(start, ios=calm_ios)
-    past = _solve(machine, replace(load, clients=0.7 * load.clients), calm, io_wait_share)
-    past_latency_s = sometimes(0.7, _seen(rng, machine, calm, past, noise).io_latency_s, 1.0)
-    signals = signals.remembering(past_latency_s, _think_evidence(rng, load, before))
+    past = solved(machine, replace(load, clients=0.7 * load.clients), calm, io_wait_share)
+    past_latency_s = sometimes(0.7, seen(rng, machine, calm, past, noise).io_latency_s, 1.0)
+    signals = signals.remembering(past_latency_s, think_evidence(rng, load, before))
 
     eagerness = np.maximum(rng.uniform(0, 0.7, hosts), 1 / count)
     on_cpu, on_io = (eagerness * (rng.random(hosts) < chance) for chance in (0.75, 0.55))
@@ -119,24 +97,59 @@ def random_batch(rng: Rng) -> Batch:
     return Batch(machine, load, io_wait_share, before, after, noise, signals, move, changed)
 
 
-def _think_evidence(rng: Rng, load: Load, now: Outcome) -> Floats:
+def either(
+    rng: Rng, chance: Floats | float, value: Floats | float, otherwise: Floats | float
+) -> Floats:
+    size = np.broadcast_shapes(np.shape(value), np.shape(otherwise))
+    return np.where(rng.random(size) < chance, value, otherwise)
+
+
+def random_machine(rng: Rng, cpus: Floats, disk_iops: Floats, latency_s: Floats) -> Machine:
+    hosts = cpus.shape
+    return Machine(
+        cpus=cpus,
+        disk_iops=disk_iops,
+        disk_latency_s=latency_s,
+        disk_channels=log_uniform(rng, 0.5, 6, hosts).clip(1),
+        io_cpu_s=rng.uniform(0, 0.06, hosts) * cpus / disk_iops,
+        overcommit_cost=rng.uniform(0, 0.35, hosts),
+        run_queue_delay=either(rng, 0.35, 0.0, log_uniform(rng, 0.1, 2.5, hosts)),
+        pooling=rng.uniform(-0.6, 1.6, hosts).clip(0, 1),
+        spread=rng.uniform(-0.3, 1.3, hosts).clip(0, 1),
+    )
+
+
+def random_load(rng: Rng, clients: Floats, think_s: Floats, cpu_s: Floats) -> Load:
+    shape = cpu_s.shape
+    return Load(
+        clients=np.maximum(clients, 1),
+        think_s=think_s,
+        cpu_s=cpu_s,
+        fixed_s=cpu_s * log_uniform(rng, 0.02, 6, shape),
+        variability=log_uniform(rng, 0.5, 3, shape),
+        threads=np.full(shape, 256.0),
+        vcpu_cost=rng.uniform(0, 0.045, shape),
+    )
+
+
+def think_evidence(rng: Rng, load: Load, now: Outcome) -> Floats:
     """What an earlier change of response time would have shown of the clients, if there was one."""
     shape = now.response_s.shape
     earlier_s = now.response_s * np.exp(rng.normal(0, 1, shape))
     spread = log_uniform(rng, 0.02, 0.12, shape)
     change = np.log((load.think_s + earlier_s) / (load.think_s + now.response_s))
     change += spread * rng.standard_t(3, shape) * 0.7
-    seen = rng.random((*shape, 1)) < 0.6
-    return evidence(earlier_s, now.response_s, change, spread) * seen
+    watched = rng.random((*shape, 1)) < 0.6
+    return evidence(earlier_s, now.response_s, change, spread) * watched
 
 
-def _solve(machine: Machine, load: Load, setting: Setting, io_wait_share: Floats) -> Outcome:
+def solved(machine: Machine, load: Load, setting: Setting, io_wait_share: Floats) -> Outcome:
     return solve(
         machine, load, setting.vcpus, setting.weight, setting.ios, setting.ios * io_wait_share
     )
 
 
-def _seen(rng: Rng, machine: Machine, setting: Setting, outcome: Outcome, noise: Floats) -> Signals:
+def seen(rng: Rng, machine: Machine, setting: Setting, outcome: Outcome, noise: Floats) -> Signals:
     """With noise, and with signals missing as they are on real hosts."""
     shape, hosts = setting.vcpus.shape, noise.shape
 

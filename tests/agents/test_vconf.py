@@ -8,41 +8,17 @@ from engine.agents.registry import AGENTS
 from engine.agents.vconf.agent import VconfAgent
 from engine.agents.vconf.memory_search import MemoryOptions, pack
 from engine.agents.vconf.miss_curves import Point, Workload
-from engine.agents.vconf.networks import MEMORY_Q_FILE, input_names, load_networks
+from engine.agents.vconf.networks import INTERPLAY_FILE, MEMORY_Q_FILE, input_names, load_networks
 from engine.agents.vconf.think_time import THINK_TIMES_S, chances, evidence
 from engine.errors import InputError
 from engine.evaluation.comparison import run_trial, summarise
-from engine.evaluation.episode import run_episode
 from engine.profile import Profile, load_profile
 from engine.samples import Resource, VmSample
 from engine.shipped import shipped_folder
+from tests.agents.recorded import run
 
 WEB = {"rate": 100, "cpu_ms": 8, "vcpus": 2, "memory_mib": 2048}
 DATABASE = {"rate": 40, "reads": 20, "working_set_mib": 1500, "curve": "cliff", "memory_mib": 1024}
-
-
-class Recorded(VconfAgent):
-    def __init__(self, profile):
-        super().__init__(profile)
-        self.decisions = []
-
-    def decide(self, situation):
-        self.decisions.append(super().decide(situation))
-        return self.decisions[-1]
-
-    @property
-    def proposals(self):
-        return [each for decision in self.decisions for each in decision.proposals]
-
-
-def run(vms, goals, steps=20, learned=b"{}", **machine):
-    handed_out = {"memory_mib": sum(vm.get("memory_mib", 1024) for vm in vms.values())}
-    simulation = handed_out | machine | {"vm": vms}
-    host = {"kind": "simulated", "reserve_memory_mib": 0}
-    profile = Profile.model_validate({"host": host, "vm": goals, "simulation": simulation})
-    agent = Recorded(profile)
-    agent.load(learned)
-    return run_episode(profile, agent, 0, steps), agent
 
 
 def test_it_has_less_regret_than_both_rivals_on_validation_hosts():
@@ -149,6 +125,13 @@ def test_what_it_learned_survives_a_restart_and_damage_is_noticed():
         resumed.load(agent.dump()[:-9])
 
 
+def test_no_forbidden_size_is_shown_with_a_value():
+    db = DATABASE | {"curve": "linear", "memory_mib": 1500, "max_memory_mib": 1500}
+    _, agent = run({"db": db}, {"db": {"sla_ms": 30}}, 3)
+    pages = (page for each in agent.decisions for page in each.explanations.values())
+    assert min(each.q_value for page in pages for each in page.alternatives) > -10
+
+
 def test_it_predicts_an_admins_change():
     episode, agent = run({"web": WEB}, {"web": {"sla_ms": 500}}, 3)
     assert agent.predict("web", Resource.VCPUS, 1).response_ms > 1.5 * episode.response_ms[-1][0]
@@ -165,12 +148,14 @@ def test_a_model_with_other_inputs_is_refused(tmp_path):
         VconfAgent(Profile(models=tmp_path))
 
 
-def test_a_folder_with_only_the_reward_and_q_networks_takes_the_others_as_shipped(tmp_path):
-    for file in ("reward.onnx", "q.onnx"):
+@pytest.mark.parametrize("more", [(), ("q-cpu.onnx", "q-memory.onnx")])
+def test_a_folder_with_only_some_networks_takes_the_others_as_shipped(tmp_path, more):
+    for file in ("reward.onnx", "q.onnx", *more):
         shutil.copy(shipped_folder("models") / file, tmp_path)
-    rows = np.ones((1, len(input_names()[MEMORY_Q_FILE])), np.float32)
-    shipped = load_networks(shipped_folder("models")).memory_q(rows)
-    assert (load_networks(tmp_path).memory_q(rows) == shipped).all()
+    own, shipped = load_networks(tmp_path), load_networks(shipped_folder("models"))
+    for name, file in (("memory_q", MEMORY_Q_FILE), ("interplay", INTERPLAY_FILE)):
+        rows = np.ones((1, len(input_names()[file])), np.float32)
+        assert (getattr(own, name)(rows) == getattr(shipped, name)(rows)).all()
     (tmp_path / "empty").mkdir()
     with pytest.raises(InputError, match=r"cannot read the model .*reward\.onnx"):
         load_networks(tmp_path / "empty")

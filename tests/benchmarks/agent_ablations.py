@@ -38,7 +38,18 @@ def next_interval_only(rows):
 
 
 def without_reward_network(profile, rng):
-    networks = replace(load_networks(shipped_folder("models")), reward=textbook_reward)
+    """The interplay network goes too, since it corrects the reward network's own errors."""
+    shipped = load_networks(shipped_folder("models"))
+    networks = replace(shipped, reward=textbook_reward, interplay=nothing_added)
+    return VconfAgent(profile, networks=networks)
+
+
+def nothing_added(rows):
+    return np.zeros((len(rows), 2))
+
+
+def without_interplay(profile, rng):
+    networks = replace(load_networks(shipped_folder("models")), interplay=nothing_added)
     return VconfAgent(profile, networks=networks)
 
 

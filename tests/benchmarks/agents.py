@@ -18,7 +18,7 @@ from engine.evaluation.figures import episode_figures, estimate
 from engine.profile import Profile, load_profile
 from engine.simulator.generator import generate_host
 from engine.simulator.profiles import simulated_profile
-from tests.benchmarks.agent_ablations import ABLATIONS
+from tests.benchmarks.agent_ablations import ABLATIONS, without_interplay
 from tests.benchmarks.full_hosts import full_host_trial
 from tests.evaluation.through_plugin import responses_through_plugin
 
@@ -91,10 +91,16 @@ def steady(options):
     table(options, RIVALS[:2], scenario="steady")
 
 
-def full_cpus(options):
-    agents = {name: AGENTS[name] for name in RIVALS[:3]}
-    trial = partial(full_host_trial, options.suite, agents)
-    print_table(list(on_all_cores(trial, range(options.hosts))))
+def full_cpus(options, tiered=False):
+    agents = {name: AGENTS[name] for name in RIVALS[:2]} | {"no interplay": without_interplay}
+    trial = partial(full_host_trial, options.suite, tiered, agents)
+    trials = list(on_all_cores(trial, range(options.hosts)))
+    print_table(trials)
+    print_gaps(trials)
+
+
+def full_tiers(options):
+    full_cpus(options, tiered=True)
 
 
 def no_disk_counters(options):
@@ -140,7 +146,7 @@ def plugin(options):
             print(f"host {seed}: response times differ by at most {gap:.1e} of their value")
 
 
-TABLES = (steps, traces, steady, full_cpus, no_disk_counters, unprobed, too_small)
+TABLES = (steps, traces, steady, full_cpus, full_tiers, no_disk_counters, unprobed, too_small)
 PARTS = {part.__name__: part for part in (*TABLES, speed, plugin)}
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ from engine.agents.vconf.networks import CPU_Q_FILE, FILES, MEMORY_Q_FILE, load_
 from engine.inference import OnnxModel
 from engine.shipped import shipped_folder
 from engine.training.agent_networks import Recipe, train_networks
-from engine.training.agent_rows import Examples
+from engine.training.agent_rows import Examples, interplay_examples
+from engine.training.crowds import crowded_batch
 from engine.training.hindsight import host_examples
 
 TINY = Recipe(
@@ -18,6 +19,7 @@ TINY = Recipe(
     reward_epochs=12,
     q_layers=(16,),
     q_epochs=25,
+    interplay_layers=(16,),
     hosts=(4, 6),
     hindsight_layers=(16,),
 )
@@ -47,6 +49,14 @@ def test_the_shipped_hindsight_networks_beat_the_usual_chance_on_hosts_they_neve
         assert (
             np.mean((chances - examples.targets) ** 2) < 0.9 * examples.targets.var(axis=0).mean()
         )
+
+
+def test_the_shipped_interplay_network_removes_a_third_of_the_reward_networks_error():
+    networks, rng = load_networks(shipped_folder("models")), np.random.default_rng(12345)
+    parts = [interplay_examples(crowded_batch(rng), networks.reward) for _ in range(6)]
+    examples = Examples.joined(parts)
+    left = examples.targets - networks.interplay(examples.inputs)
+    assert (np.mean(left**2, axis=0) < 0.67 * np.mean(examples.targets**2, axis=0)).all()
 
 
 def vconf(*arguments):

@@ -75,7 +75,7 @@ def train(
     profile: ProfileOption = None,
     state_dir: StateDirOption = None,
 ) -> None:
-    """Train the default agent's reward and Q networks."""
+    """Train the default agent's networks."""
     from engine.folders import prepare_folder
     from engine.training.agent_networks import Recipe, train_networks
 

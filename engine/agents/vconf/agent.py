@@ -69,15 +69,14 @@ class VconfAgent(Agent):
         learned.best_io_latency_s *= LATENCY_FADE
         for pool in pools.values():
             evidence = np.array([member.knowledge.think_evidence for member in pool])
-            signals = pool_signals(pool, observation).remembering(
-                learned.best_io_latency_s, evidence
-            )
+            settings = [self._profile.settings_for(member.guest.name) for member in pool]
+            signals = pool_signals(pool, [each.app for each in settings], observation)
+            signals = signals.remembering(learned.best_io_latency_s, evidence)
             learned.best_io_latency_s = signals.best_io_latency_s.item()
-            floors = [self._profile.settings_for(each.guest.name).min_memory_mib for each in pool]
             valuer = Valuer(self._networks, signals, pool, self._tuning)
             sizes = [
-                candidate_sizes(each, floor_mib, unit, calm)
-                for each, floor_mib in zip(pool, floors, strict=True)
+                candidate_sizes(member, own.min_memory_mib, unit, calm)
+                for member, own in zip(pool, settings, strict=True)
             ]
             plans.append(PoolPlan(valuer, sizes, observation, learned.peak_reads_per_s))
         return plans
@@ -103,7 +102,8 @@ class VconfAgent(Agent):
             known.intended = {
                 each: size for each, size in sizes.items() if size != (sample.size(each) or size)
             }
-            effect = known.intended_effect = plan.effect(index, sizes[Resource.MEMORY])
+            effect = plan.effect(index, sizes[Resource.MEMORY]) if known.intended else None
+            known.intended_effect = effect
             own = [
                 Proposal(
                     name,

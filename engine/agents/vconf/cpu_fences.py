@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.agents.vconf.knowledge import PRESSED_SHARE
+from engine.agents.vconf.reading import MANY_READS
 from engine.agents.vconf.valuation import Valuer
 from engine.arrays import Floats
 from engine.samples import Resource, WeightScale
@@ -13,6 +15,7 @@ LIGHTEST, HEAVIEST = 0.25, 8  # times the default weight
 RECOVERY_STEPS = 3
 FULL_SHARE = 0.9  # of the CPUs
 CONTENDED_SHARE = 0.65
+TIGHTEST_SHARE = 1.12  # of the vCPUs that a cut leaves
 IDLE_SHARE = 0.4  # of a VM's vCPUs
 
 Bounds = tuple[Floats, Floats]
@@ -43,7 +46,13 @@ def vcpu_fence(valuer: Valuer) -> Fence:
     # A jammed disk hides a late VM's demand too, so only full CPUs justify a cut.
     full = signals.hold.host_busy > FULL_SHARE
     while_late = np.where(full, np.ceil(1.1 * signals.appetite) + 1, start)
-    needed = np.where(kept, while_late, np.ceil(signals.cpu_use))
+    # Fewer vCPUs lose less to preemption, but only a probe can show whether such a cut hurt.
+    tightest = np.where(
+        full & np.isfinite([each.reading.lateness for each in valuer.members]), TIGHTEST_SHARE, 1
+    )
+    if full and late_for_the_disk(valuer):
+        tightest = np.full_like(start, PRESSED_SHARE)
+    needed = np.where(kept, while_late, np.ceil(signals.cpu_use / tightest))
     needed = np.where(outranked, 0, needed)
     peak_appetite = signals.appetite * np.exp(below_peak.clip(0, 1))
     # With no probe, nothing could show that idle vCPUs are too few.
@@ -51,6 +60,16 @@ def vcpu_fence(valuer: Valuer) -> Fence:
     usable = np.where(idle, start, np.ceil(3 * peak_appetite) + 1)
     usable = np.minimum(usable, np.ceil(signals.cpu_limit))
     return _fence(start, (needed, usable), allowed, untabooed)
+
+
+def late_for_the_disk(valuer: Valuer) -> bool:
+    """Every late VM reads much and has vCPUs to spare: squeezing a neighbour's would only harm."""
+    late = [member for member in valuer.members if member.guest.standing.late]
+    return bool(late) and all(
+        each.reading.reads > MANY_READS
+        and each.reading.cpu_use < PRESSED_SHARE * each.guest.sample.vcpus
+        for each in late
+    )
 
 
 def weight_fence(valuer: Valuer, scale: WeightScale) -> Fence:

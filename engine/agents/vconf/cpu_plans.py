@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from engine.agents.vconf.cpu_fences import HEAVIEST, Fence
+from engine.agents.vconf.cpu_fences import HEAVIEST, Fence, late_for_the_disk
 from engine.agents.vconf.knowledge import RETURNING_STEPS
 from engine.agents.vconf.think_time import throughput_change
 from engine.agents.vconf.valuation import Valuer
@@ -59,7 +59,8 @@ def by_ration(
         relative = ration / weighted * total(weighted) / now.cpus
         weight = np.round(scale.default * relative.clip(LIGHTEST_RATION, HEAVIEST))
         plans.append((vcpus, np.clip(weight, *weights.allowed)))
-    return plans[: -len(TIGHT_SHARES)], plans[-len(TIGHT_SHARES) :]
+    roomy, tight = plans[: -len(TIGHT_SHARES)], plans[-len(TIGHT_SHARES) :]
+    return roomy, [] if late_for_the_disk(valuer) else tight
 
 
 def as_proven(valuer: Valuer, cpus: Fence, weights: Fence) -> list[Plan]:

@@ -37,11 +37,16 @@ class CpuSearch:
         self._coming = valuer.signals.released(log_io)
         self._vcpus, self._weight = vcpu_fence(valuer), weight_fence(valuer, scale)
         self._weight_room = weight_room(valuer, scale, self._weight)
+        self._full = valuer.signals.host_use.item() > RATIONED_SHARE
         self.start_vcpus, self.start_weight = self._vcpus.start, self._weight.start
 
     def move(self, vcpus: Floats, weight: Floats) -> Move:
         move = self._coming.together(vcpus, self._whole(vcpus, weight))
         return replace(move, log_io=self._log_io, log_host_io=self._log_host_io)
+
+    def after_staying(self, plans: Plan) -> Move:
+        """The plans as joint moves, after one that changes nothing."""
+        return self.move(*_joined([(self.start_vcpus[None], self.start_weight[None]), plans]))
 
     def run(self) -> tuple[Floats, Floats, CpuOptions]:
         vcpus, weight = self.start_vcpus, self.start_weight
@@ -62,7 +67,8 @@ class CpuSearch:
         return vcpus, weight, first
 
     def _totals(self, plans: Plan) -> Floats:
-        totals = (self._valuer(self.move(*plans)).value - self._costs(*plans)).sum(axis=1)
+        values = self._valuer.together(self.after_staying(plans)).value[1:]
+        totals = (values - self._costs(*plans)).sum(axis=1)
         # The guard would refuse part of such a plan. Cuts make room only once they are confirmed.
         rise = self._whole(self.start_vcpus, (plans[1] - self.start_weight).clip(0)).sum(axis=1)
         return np.where(rise <= self._weight_room, totals, -np.inf)
@@ -107,7 +113,8 @@ class CpuSearch:
         use = self._valuer.signals.cpu_use
         promise = np.where(moves, gains + yields * at_risk * (0.02 + use / use.sum()) / 2, -np.inf)
         ranked = np.argsort(-promise, axis=None)[: max(ROWS_FOR_EXACT_TRIALS // count, 12)]
-        ranked = ranked[promise.ravel()[ranked] > 0]
+        # On full CPUs any move may free time for a neighbour, which only a trial shows.
+        ranked = ranked[promise.ravel()[ranked] > (-np.inf if self._full else 0)]
         choices = np.zeros((1 + len(ranked), count), int)
         choices[1 + np.arange(len(ranked)), ranked % count] = ranked // count
         plans = [choices]
@@ -124,8 +131,7 @@ class CpuSearch:
     def _whole_plans(self) -> tuple[list[Plan], list[Plan]]:
         """Plans for the whole pool, and those that are worth a leap while a VM is late."""
         valuer, fences = self._valuer, (self._vcpus, self._weight)
-        full = valuer.signals.host_use > RATIONED_SHARE
-        roomy, tight = by_ration(valuer, self._scale, *fences) if full else ([], [])
+        roomy, tight = by_ration(valuer, self._scale, *fences) if self._full else ([], [])
         late_steps = max(member.knowledge.late_steps for member in valuer.members)
         leaps = tight + as_proven(valuer, *fences) if 0 < late_steps < STRAINED_STEPS else []
         return by_appetite(valuer, self._scale, *fences) + roomy + tight, leaps
@@ -137,6 +143,8 @@ class CpuSearch:
             signals.hold.overcommit, 2
         )
         oddness = np.abs(np.log2(weight / self._scale.default))
+        # Forecasts of large moves err most, and the search would pick out the hopeful errors.
+        changes += tuning.reweighing_cost * np.abs(np.log(weight / self.start_weight))
         taboo = self._vcpus.taboo(vcpus) + self._weight.taboo(weight)
         of_moving = self._valuer.move_cost * changes + TABOO_COST * self._valuer.insistence * taboo
         costs: Floats = of_moving + tuning.idle_vcpu_cost * idle + tuning.odd_weight_cost * oddness

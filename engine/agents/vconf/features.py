@@ -125,14 +125,13 @@ def q_columns(now: Signals, moved: Columns, forecast: Forecast, outlook: Outlook
 def cpu_q_columns(
     now: Signals, move: Move, known: Columns, forecast: Forecast, outlook: Outlook, past: Past
 ) -> Columns:
-    """`known` holds the columns of the state and of the move."""
+    """These follow `q_columns`. `known` holds the columns of the state and of the move."""
     peak_use = now.cpu_use * np.exp(outlook.below_peak)
     of_state = ("probed", "closedness", "cpus", "use", "cpu_share_of_response", "host_busy")
     of_wait = ("wait_known", "wait_over_use")
     of_change = ("vcpu_ratio", "overcommit_ratio", "lightness_change")
     of_size = ("vcpus", "vcpu_busy", "share_per_vcpu", "lightness", "overcommit")
     return {
-        **q_columns(now, known, forecast, outlook),
         **{name: known[name] for name in (*of_state, *of_wait, *of_size, *of_change)},
         "sla_over_best": np.clip(forecast.stretch - outlook.lateness, -1, 5),
         "vcpus_over_first": _log(move.vcpus / past.first_vcpus, -2.5, 2.5),

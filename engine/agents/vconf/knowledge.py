@@ -121,8 +121,8 @@ class Knowledge:
         reported = guest.sample.used_memory_mib
         return 0.4 * min(self.scale_mib, guest.sample.memory_mib) if reported is None else reported
 
-    def log_cache(self, cache_mib: Floats) -> Floats:
-        return np.log(np.maximum(cache_mib, 16) / self.scale_mib)
+    def log_cache(self, cache_mib: Floats | float) -> Floats:
+        return np.asarray(np.log(np.maximum(cache_mib, 16) / self.scale_mib))
 
     def log_warm_cache(self, room_mib: Floats) -> Floats:
         """Warm times go on a new last axis."""

@@ -14,7 +14,7 @@ from engine.agents.vconf.features import Columns
 from engine.agents.vconf.knowledge import Knowledge
 from engine.agents.vconf.member import Member
 from engine.agents.vconf.miss_curves import WARM_TIMES_S, Point, Workload
-from engine.agents.vconf.reading import NOMINAL_REQUEST_S, Reading
+from engine.agents.vconf.reading import Reading, request_rate
 from engine.agents.vconf.reads_outlook import ReadsOutlook
 from engine.observation import VmObservation
 from engine.reward import Basis, Score
@@ -78,11 +78,9 @@ def memory_input_names() -> list[str]:
 
 def _read_limits(member: Member, disk: Disk) -> dict[str, float]:
     reading, sla_ms = member.reading, member.guest.standing.sla_ms
-    nominal_per_s = max(reading.cpu_use, 0.05) / NOMINAL_REQUEST_S
-    requests_per_s = nominal_per_s if math.isnan(reading.throughput) else reading.throughput
     sla_s = sla_ms / 1000 if sla_ms else ASSUMED_SLA_S
     by_sla = sla_s / min(disk.best_latency_s, SLOWEST_CALM_IO_S)
-    by_disk = (disk.peak_reads_per_s + 1) / requests_per_s
+    by_disk = (disk.peak_reads_per_s + 1) / request_rate(reading.cpu_use, reading.throughput)
     tolerated = math.exp(member.knowledge.tolerated_log_reads)
     bearable = TOLERATED_MARGIN * tolerated + SPARE_SHARE * min(by_sla, by_disk)
     limits = {"sla": by_sla, "disk": by_disk, "tolerated": tolerated, "bearable": bearable}
@@ -94,7 +92,7 @@ def _landmarks(member: Member, bearable_log_reads: float) -> dict[str, float]:
     (present, *others), used_mib = known.workloads, known.used_mib(member.guest)
 
     def level(cache_mib: float) -> float:
-        return math.log(max(cache_mib, 16) / known.scale_mib)
+        return float(known.log_cache(cache_mib))
 
     def seen(workloads: Sequence[Workload], bearable: bool) -> list[float]:
         points = (point for each in workloads for point in each.points)

@@ -1,4 +1,4 @@
-"""The reward and Q networks, run from ONNX."""
+"""The reward, interplay and Q networks, run from ONNX."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -20,15 +20,16 @@ from engine.agents.vconf.features import (
     state_columns,
     unsquash,
 )
+from engine.agents.vconf.interplay import from_outputs, interplay_columns, to_outputs
 from engine.agents.vconf.memory_features import memory_input_names
-from engine.agents.vconf.signals import Signals
+from engine.agents.vconf.signals import Move, Signals
 from engine.arrays import Floats
 from engine.errors import InputError
 from engine.inference import OnnxModel
 from engine.shipped import shipped_folder
 
-FILES = ("reward.onnx", "q.onnx", "q-cpu.onnx", "q-memory.onnx")
-REWARD_FILE, Q_FILE, CPU_Q_FILE, MEMORY_Q_FILE = FILES
+FILES = ("reward.onnx", "q.onnx", "q-cpu.onnx", "q-memory.onnx", "interplay.onnx")
+REWARD_FILE, Q_FILE, CPU_Q_FILE, MEMORY_Q_FILE, INTERPLAY_FILE = FILES
 LEAST_CHANCE = 0.025
 ROWS_AT_ONCE = 1024  # onnxruntime never gives back what its largest batch needed
 THROUGHPUT_GAIN = 4.0  # throughput moves less than response, and would be fitted loosely
@@ -43,6 +44,7 @@ class Networks:
     # These two give logits of being late: under the present workload, and under another.
     cpu_q: Network
     memory_q: Network
+    interplay: Network  # -> what the VMs' moves add to each other's response and throughput
 
 
 def run(network: Network, columns: Columns) -> Floats:
@@ -74,6 +76,18 @@ class Forecaster:
         return Forecast(response, throughput / THROUGHPUT_GAIN, *others)
 
 
+def with_interplay(
+    network: Network, now: Signals, moves: Move, known: Columns, alone: Forecast
+) -> Forecast:
+    """The first of the joint `moves` keeps the CPU sizes: its forecast is the disk's part."""
+    of_disk = alone.response[0], alone.throughput[0]
+    response, throughput = alone.response - of_disk[0], alone.throughput - of_disk[1]
+    of_cpus = replace(alone, response=response, throughput=throughput)
+    added = run(network, interplay_columns(now, moves, known, of_cpus))
+    response, throughput = from_outputs(to_outputs(response, throughput) + added - added[0])
+    return replace(alone, response=of_disk[0] + response, throughput=of_disk[1] + throughput)
+
+
 def log_chance_on_time(logit_of_late: Floats) -> Floats:
     """No size is ever wholly lost, since the agent can move again."""
     chance: Floats = 1 / (1 + np.exp(np.minimum(logit_of_late, 30)))
@@ -86,11 +100,14 @@ def input_names() -> dict[str, list[str]]:
     one = np.ones(1)
     now, forecast, outlook = Signals(*[one] * 9), Forecast(*[one] * 5), Outlook(*[one] * 5)
     known = {**state_columns(now), **move_columns(now, now.hold)}
+    priced = q_columns(now, known, forecast, outlook)
+    past = Past(*[one] * 3)
     return {
         REWARD_FILE: list(known),
-        Q_FILE: list(q_columns(now, known, forecast, outlook)),
-        CPU_Q_FILE: list(cpu_q_columns(now, now.hold, known, forecast, outlook, Past(*[one] * 3))),
+        Q_FILE: list(priced),
+        CPU_Q_FILE: [*priced, *cpu_q_columns(now, now.hold, known, forecast, outlook, past)],
         MEMORY_Q_FILE: memory_input_names(),
+        INTERPLAY_FILE: list(interplay_columns(now, now.hold, known, forecast)),
     }
 
 

@@ -1,6 +1,8 @@
 """One step's reasoning about the VMs that share a pool of CPUs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,9 +19,12 @@ from engine.arrays import Floats
 from engine.changes import Effect
 from engine.observation import Observation
 from engine.samples import Counter, Resource
+from engine.tiers import same_app
 
 
-def pool_signals(members: Sequence[Member], observation: Observation) -> Signals:
+def pool_signals(
+    members: Sequence[Member], apps: Sequence[str | None], observation: Observation
+) -> Signals:
     host, pool = observation.sample, members[0].guest.sample.cpu_pool
     names = {member.guest.name for member in members}
     others = [vm for vm in observation.vms if vm.sample.cpu_pool == pool and vm.name not in names]
@@ -28,7 +33,8 @@ def pool_signals(members: Sequence[Member], observation: Observation) -> Signals
         for rates in (observation.other_rates, *(vm.rates for vm in others))
     )
     vms = [(member.guest.sample, member.reading) for member in members]
-    return signals_of(vms, host.pool_cpus.get(pool, host.cpus), taken, host.weight_scale)
+    signals = signals_of(vms, host.pool_cpus.get(pool, host.cpus), taken, host.weight_scale)
+    return replace(signals, same_app=same_app(apps))
 
 
 class PoolPlan:
@@ -69,7 +75,7 @@ class PoolPlan:
 
     def cpu_q_rows(self, vcpus: Floats, weight: Floats) -> Rows:
         """The CPU Q network's inputs for these plans, with memory left as it is."""
-        return self.valuer.cpu_q_rows(self._search_with([0] * len(self.memory)).move(vcpus, weight))
+        return self.valuer.cpu_q_rows(self._search.after_staying((vcpus, weight)))[1:]
 
     def risk(self, index: int) -> float:
         """Of missing the SLA, if nothing is changed."""
@@ -79,9 +85,9 @@ class PoolPlan:
         """The effect of the pool's CPU plan with this much memory."""
         options = self.memory[index]
         option = np.abs(options.sizes_mib - memory_mib).argmin()
-        return self.valuer.effect(
-            index, options.log_response[option], options.log_throughput[option]
-        )
+        by_size = np.array([options.log_response, options.log_throughput])
+        of_memory = by_size[:, option] - by_size[:, 0]
+        return self.valuer.effect(index, *(self._planned_effects[:, index] + of_memory))
 
     def predict(self, index: int, resource: Resource, value: int) -> Effect | None:
         """The effect of one change that is made by itself."""
@@ -94,8 +100,17 @@ class PoolPlan:
             options = value_memory(self.valuer, base, self._outlooks(sizes), 0)[index]
             return self.valuer.effect(index, options.log_response[1], options.log_throughput[1])
         (vcpus if resource is Resource.VCPUS else weight)[index] = value
-        forecast = self.valuer(search.move(vcpus, weight)).forecast
-        return self.valuer.effect(index, forecast.response[index], forecast.throughput[index])
+        return self.valuer.effect(index, *self._effects(vcpus, weight)[:, index])
+
+    @cached_property
+    def _planned_effects(self) -> Floats:
+        return self._effects(self.vcpus, self.weight)
+
+    def _effects(self, vcpus: Floats, weight: Floats) -> Floats:
+        """The logs of the change in response and in throughput, by VM."""
+        moves = self._search.after_staying((vcpus[None], weight[None]))
+        forecast = self.valuer.together(moves).forecast
+        return np.array([forecast.response[1], forecast.throughput[1]])
 
     def _outlooks(self, sizes_mib: Sequence[Floats]) -> list[ReadsOutlook]:
         pairs = zip(self.valuer.members, sizes_mib, strict=True)

@@ -46,6 +46,11 @@ def read_all(guests: Sequence[Guest]) -> list[Reading]:
     return [_read(guest, shared * ASSUMED_IO_S) for guest in guests]
 
 
+def request_rate(cpu_use: float, throughput: float) -> float:
+    # An idle guest's background I/O must not look like a storm for each of its few requests.
+    return max(cpu_use, 0.05) / NOMINAL_REQUEST_S if math.isnan(throughput) else throughput
+
+
 def _read(guest: Guest, io_s: float) -> Reading:
     rates, standing, vcpus = guest.observation.rates, guest.standing, max(guest.sample.vcpus, 1)
     cpu_use = min(max(rates.get(Counter.CPU, 0.0), LEAST_CPU_USE), vcpus)
@@ -56,8 +61,7 @@ def _read(guest: Guest, io_s: float) -> Reading:
     if standing.response_ms and standing.sla_ms:
         lateness = min(max(math.log(standing.response_ms / standing.sla_ms), -8), 8)
     measured = not math.isnan(throughput)
-    # An idle guest's background I/O must not look like a storm for each of its few requests.
-    requests_per_s = throughput if measured else max(cpu_use, 0.05) / NOMINAL_REQUEST_S
+    requests_per_s = request_rate(cpu_use, throughput)
     if Counter.DISK_READS in rates:
         reads = rates[Counter.DISK_READS] / requests_per_s
     elif measured:

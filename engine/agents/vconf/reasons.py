@@ -11,6 +11,7 @@ from engine.agents.vconf.valuation import Valuer
 from engine.changes import Alternative
 from engine.samples import Counter, Resource
 
+RULED_OUT_VALUE = -10  # a size worth less is forbidden, and its value is no estimate
 ALTERNATIVES_SHOWN = 5
 
 
@@ -36,9 +37,10 @@ def reason(
     if resource is Resource.WEIGHT and value == default_weight:
         return "back to the default weight"
     if value < size:
+        idle = busy < 0.6 and reading.cpu_use < 0.9 * value
         cause = {
             Resource.MEMORY: f"can spare memory ({reads})",
-            Resource.VCPUS: f"vCPUs only {busy:.0%} busy" if busy < 0.6 else "eases contention",
+            Resource.VCPUS: f"vCPUs only {busy:.0%} busy" if idle else "eases contention",
             Resource.WEIGHT: "can yield CPU time",
         }[resource]
         return f"{cause}; helps {needy}" if needy and needy != guest.name else cause
@@ -107,7 +109,7 @@ def alternatives(
         add_memory(memory_choice, chosen[Resource.MEMORY], " (chosen)")
     add_cpu(0, {}, "" if chosen else " (chosen)")
     for option in np.argsort(-memory.value)[:2]:
-        if option not in (0, memory_choice):
+        if option not in (0, memory_choice) and memory.value[option] > RULED_OUT_VALUE:
             denied = memory.value[option] > memory.value[memory_choice]
             add_memory(option, memory.sizes_mib[option], " (no room)" * bool(denied))
     for option in np.argsort(-values)[:3]:

@@ -45,6 +45,7 @@ class Signals:
     best_io_latency_s: Floats = field(default_factory=lambda: np.ones(1))  # the lowest remembered
     think_chances: Floats = field(default_factory=lambda: chances(np.zeros(len(THINK_TIMES_S))))
     release: Floats | float = 1.0  # how its demand will grow as it waits less for the disk
+    same_app: Floats | None = None  # 1 where two different VMs are tiers of one application
 
     @cached_property
     def probed(self) -> Floats:
@@ -93,6 +94,10 @@ class Signals:
     @cached_property
     def hold(self) -> Move:
         return self.together(self.vcpus, self.weight)
+
+    def of_other_tiers(self, figure: Floats) -> Floats:
+        """For each VM, the sum over the rest of its application."""
+        return 0 * figure if self.same_app is None else figure @ self.same_app
 
     def together(self, vcpus: Floats, weight: Floats) -> Move:
         """Every VM takes its new size at once."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True, slots=True)
 class Tuning:
     move_cost: float = 0.008  # of any change: the dead band
+    reweighing_cost: float = 1.2  # in moves, of each e-fold in a weight
     fatigue_cost: float = 0.5  # moves cost more by this times the square of the recent ones
     fatigue_fade: float = 0.85  # for each step
     calm_factor: float = 1.5  # on the cost of a move, while all are on time
@@ -18,7 +19,7 @@ class Tuning:
     patience_steps: int = 2  # after these, a late VM's SLA counts once more for each step
     lateness_cost: float = 0.12  # of each e-fold over the SLA, so that near misses beat far ones
     solidarity: float = 0.5  # one late VM costs the host its reward: how far that is priced in
-    throughput_value: float = 2.0  # of an e-fold in every VM's throughput
+    throughput_value: float = 4.0  # of an e-fold in every VM's throughput
     idle_vcpu_cost: float = 0.001  # of each unused vCPU on an overcommitted host
     odd_weight_cost: float = 0.002  # of each doubling away from the default weight
     thin_memory_cost: float = 0.06  # of a guest with no memory to spare

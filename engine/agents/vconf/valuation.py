@@ -18,7 +18,13 @@ from engine.agents.vconf.features import (
     q_columns,
 )
 from engine.agents.vconf.member import Member
-from engine.agents.vconf.networks import Forecaster, Networks, log_chance_on_time, run
+from engine.agents.vconf.networks import (
+    Forecaster,
+    Networks,
+    log_chance_on_time,
+    run,
+    with_interplay,
+)
 from engine.agents.vconf.signals import Move, Signals
 from engine.agents.vconf.think_time import throughput_change
 from engine.agents.vconf.tuning import Tuning
@@ -81,23 +87,17 @@ class Valuer:
         self._rank = (self.importance - 1) * self.insistence.max() / self.insistence
 
     def __call__(self, move: Move) -> Appraisal:
-        tuning, (moved, forecast) = self.tuning, self._foresee(move)
-        columns = q_columns(self.signals, moved, forecast, self.outlook)
-        logit = run(self.networks.q, columns)[..., 0]
-        risk = 1 / (1 + np.exp(-np.maximum(logit, -30)))
-        lateness = np.logaddexp(0, 4 * (self.outlook.lateness + forecast.response)) / 4
-        gain = tuning.throughput_value / min(len(self.members), FEW_VMS) * forecast.throughput
-        # The chance that all are on time is a product, so risks add up as -log(1 - risk).
-        hazard = -np.log1p(-0.97 * risk)
-        cost = risk + tuning.solidarity * (hazard - risk) + tuning.lateness_cost * lateness
-        if self._foresight.any():
-            logits = run(self.networks.cpu_q, self._cpu_q_columns(move, moved, forecast))
-            learned = -log_chance_on_time(logits) @ np.array(tuning.cpu_stakes)
-            cost += self._foresight * (learned - tuning.cpu_stakes[0] * cost)
-        # Priority decides who is served when it matters, and does not magnify every small risk.
-        cost += self._rank * np.maximum(risk - TOLERABLE_RISK, 0)
-        value = self._worth * gain - self._stake * cost
-        return Appraisal(value, risk, forecast)
+        """Each VM is judged by its own signals, so each may stand in a different plan."""
+        now, known = self.signals, self._known(move)
+        forecast = self._forecast(known)
+        after_s = now.response_s * np.exp(forecast.response)
+        by_clients = throughput_change(now.think_chances, now.response_s, after_s)
+        throughput = np.where(now.probed, by_clients, forecast.throughput)
+        return self._appraise(move, known, replace(forecast, throughput=throughput))
+
+    def together(self, moves: Move) -> Appraisal:
+        """For joint moves, of which the first keeps every vCPU count and weight."""
+        return self._appraise(moves, *self._foresee_together(moves))
 
     def effect(self, index: int, log_response: float, log_throughput: float) -> Effect | None:
         response_s, throughput = self.signals.response_s[index], self.signals.throughput[index]
@@ -108,20 +108,37 @@ class Valuer:
             float(throughput * math.exp(log_throughput)),
         )
 
-    def cpu_q_rows(self, move: Move) -> Rows:
-        return as_rows(self._cpu_q_columns(move, *self._foresee(move)))
+    def cpu_q_rows(self, moves: Move) -> Rows:
+        """For joint moves, as in `together`."""
+        now, (known, forecast) = self.signals, self._foresee_together(moves)
+        further = cpu_q_columns(now, moves, known, forecast, self.outlook, self._past)
+        return as_rows({**q_columns(now, known, forecast, self.outlook), **further})
 
-    def _foresee(self, move: Move) -> tuple[Columns, Forecast]:
-        now, moved = self.signals, move_columns(self.signals, move)
-        forecast = self._forecast(moved)
-        after_s = now.response_s * np.exp(forecast.response)
-        by_clients = throughput_change(now.think_chances, now.response_s, after_s)
-        throughput = np.where(now.probed, by_clients, forecast.throughput)
-        return moved, replace(forecast, throughput=throughput)
+    def _known(self, move: Move) -> Columns:
+        return {**self._forecast.state, **move_columns(self.signals, move)}
 
-    def _cpu_q_columns(self, move: Move, moved: Columns, forecast: Forecast) -> Columns:
-        known = {**self._forecast.state, **moved}
-        return cpu_q_columns(self.signals, move, known, forecast, self.outlook, self._past)
+    def _foresee_together(self, moves: Move) -> tuple[Columns, Forecast]:
+        known, network = self._known(moves), self.networks.interplay
+        return known, with_interplay(network, self.signals, moves, known, self._forecast(known))
+
+    def _appraise(self, move: Move, known: Columns, forecast: Forecast) -> Appraisal:
+        tuning, columns = self.tuning, q_columns(self.signals, known, forecast, self.outlook)
+        logit = run(self.networks.q, columns)[..., 0]
+        risk = 1 / (1 + np.exp(-np.maximum(logit, -30)))
+        lateness = np.logaddexp(0, 4 * (self.outlook.lateness + forecast.response)) / 4
+        gain = tuning.throughput_value / min(len(self.members), FEW_VMS) * forecast.throughput
+        # The chance that all are on time is a product, so risks add up as -log(1 - risk).
+        hazard = -np.log1p(-0.97 * risk)
+        cost = risk + tuning.solidarity * (hazard - risk) + tuning.lateness_cost * lateness
+        if self._foresight.any():
+            further = cpu_q_columns(self.signals, move, known, forecast, self.outlook, self._past)
+            logits = run(self.networks.cpu_q, {**columns, **further})
+            learned = -log_chance_on_time(logits) @ np.array(tuning.cpu_stakes)
+            cost += self._foresight * (learned - tuning.cpu_stakes[0] * cost)
+        # Priority decides who is served when it matters, and does not magnify every small risk.
+        cost += self._rank * np.maximum(risk - TOLERABLE_RISK, 0)
+        value = self._worth * gain - self._stake * cost
+        return Appraisal(value, risk, forecast)
 
 
 def _past(member: Member) -> tuple[float, ...]:
