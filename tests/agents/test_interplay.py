@@ -55,3 +55,4 @@ def test_weights_do_not_climb_to_the_highest():
         profile, Recorded(profile), 0, 100, lambda truth: weights.append(truth.sizes.weight)
     )
     assert weights[-1].min() <= 2 * 256
+    assert weights[-1].max() < 2048
