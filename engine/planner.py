@@ -9,7 +9,7 @@ from engine.changes import Actor, Proposal
 from engine.containment import ContainedAgent
 from engine.guard import Guard, Range
 from engine.observation import Observation, VmObservation
-from engine.rescue import plan_rescue, promise_in
+from engine.rescue import plan_rescue, priority_served, promise_in
 from engine.samples import Resource
 from engine.scoring import Scoreboard
 from engine.watcher import Watcher
@@ -56,6 +56,7 @@ def make_plan(
     vms = {vm.name: vm for vm in situation.observation.sample.vms}
     guests = {guest.name: guest for guest in situation.guests}
     orders = {(each.vm, each.resource): Order(each, Actor.GUARD) for each in rescues}
+    served = priority_served(decision.proposals, guests)
     for proposal in decision.proposals:
         if vm := vms.get(proposal.vm):
             size = vm.size(proposal.resource) or 0
@@ -63,7 +64,7 @@ def make_plan(
             if size <= proposal.value <= max(size, on_its_way):
                 continue
         guest = guests.get(proposal.vm)
-        promise = promise_in(proposal, guest, watcher.now_s) if guest else None
+        promise = promise_in(proposal, guest, watcher.now_s, served) if guest else None
         order = Order(proposal, Actor.AGENT, promise=promise)
         orders.setdefault((proposal.vm, proposal.resource), order)
     return Plan(list(orders.values()), decision, decide_ms)

@@ -1,6 +1,6 @@
 """Rule 7, whichever agent runs: give back to a guest in distress or out of sight."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from engine.agents.interface import Guest
 from engine.changes import Proposal
@@ -26,9 +26,28 @@ def reports_lost(record: VmRecord, now_s: float, interval_s: float) -> bool:
     return reported_s is not None and now_s - reported_s > LOST_REPORT_INTERVALS * interval_s
 
 
-def promise_in(proposal: Proposal, guest: Guest, now_s: float) -> Promise | None:
-    """None where the agent foresees nothing, or gives up this SLA for a higher priority."""
+def priority_served(proposals: Sequence[Proposal], guests: Mapping[str, Guest]) -> float:
+    """The highest among the late guests that are to get memory, or 0."""
+    resized = ((guests.get(each.vm), each) for each in proposals)
+    return max(
+        (
+            guest.standing.priority
+            for guest, each in resized
+            if guest and guest.standing.late and each.resource is Resource.MEMORY
+            if each.value > guest.sample.memory_mib
+        ),
+        default=0,
+    )
+
+
+def promise_in(proposal: Proposal, guest: Guest, now_s: float, served: float) -> Promise | None:
+    """None where the agent foresees nothing, or stakes this SLA for a higher priority.
+
+    `served` comes from `priority_served`: an undo would take the memory back from that guest.
+    """
     standing, foreseen_ms = guest.standing, proposal.predicted and proposal.predicted.response_ms
+    if proposal.resource is Resource.MEMORY and standing.priority < served:
+        return None
     if not (foreseen_ms and standing.sla_ms and standing.response_ms and standing.throughput):
         return None
     response_ms = max(standing.response_ms, foreseen_ms)

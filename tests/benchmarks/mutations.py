@@ -39,6 +39,8 @@ EDITS = [
     ("rescue", '"has been late since"', "None"),
     ("rescue", " and not _may_miss_its_cache(guest, promise)", ""),
     ("rescue", "cut.promise = None", "pass"),
+    ("rescue", "standing.priority < served", "False"),
+    ("rescue", "standing.priority < served", "standing.priority <= served"),
     ("rescue", "and found_mib > undone_mib", "and False"),
     ("rescue", "rescues += _withdrawal(watcher, guard, guest)", "pass"),
     ("rescue", " + _donations(watcher, guard, guests, rescues)", ""),

@@ -155,6 +155,29 @@ def test_a_memory_cut_is_not_blamed_for_lateness_that_a_neighbour_explains(
     assert (("web", MEMORY, 2048) in step() + step() + step()) is undone
 
 
+@pytest.mark.parametrize(
+    ("priority", "db_ms", "db_mib", "trouble", "undone"),
+    [
+        (2, 600, 2400, {"response_ms": 600}, False),
+        (1, 600, 2400, {"response_ms": 600}, True),
+        (2, 20, 2400, {"response_ms": 600}, True),
+        (2, 600, 2048, {"response_ms": 600}, True),
+        (2, 600, 2400, {"swap_mib_per_s": 5}, True),
+        (2, 600, 2400, {"throughput": None, "response_ms": None}, True),
+    ],
+)
+def test_memory_that_went_to_a_late_higher_priority_comes_back_only_for_distress(
+    make_rig, priority, db_ms, db_mib, trouble, undone
+):
+    goals = {"web": {"sla_ms": 100}, "db": {"sla_ms": 100, "priority": priority}}
+    rig = make_rig(Vm("web"), Vm("db", response_ms=db_ms), profile={"vm": goals})
+    rig.agent.foreseen = Effect(30)
+    assert ("web", MEMORY, 1600) in rig.step(("web", MEMORY, 1600), ("db", MEMORY, db_mib))
+    rig.machine["db"].response_ms = 20
+    vars(rig.machine["web"]).update(trouble)
+    assert (("web", MEMORY, 2048) in rig.step(times=4)) is undone
+
+
 def test_lateness_after_a_recovery_is_not_blamed_on_older_cuts(make_rig):
     rig = make_rig(profile={"vm": {"web": {"sla_ms": 100}}})
     rig.agent.foreseen, web = Effect(30), rig.machine["web"]
