@@ -68,9 +68,10 @@ def reward_examples(rng: Rng, batch: Batch) -> Examples:
 def interplay_examples(batch: Batch, reward_network: Network) -> Examples:
     """What the reward network misses of a joint move."""
     now, before, after = batch.signals, batch.before, batch.outcome()
-    forecaster, moved = Forecaster(reward_network, now), move_columns(now, batch.move)
-    alone = forecaster(moved)
-    inputs = as_rows(interplay_columns(now, batch.move, {**forecaster.state, **moved}, alone))
+    forecaster = Forecaster(reward_network, now)
+    known = forecaster.known(batch.move)
+    alone = forecaster(known)
+    inputs = as_rows(interplay_columns(now, batch.move, known, alone))
     ratios = after.response_s / before.response_s, after.throughput / before.throughput
     missed = to_outputs(*np.log(ratios)) - to_outputs(alone.response, alone.throughput)
     return Examples(np.concatenate(inputs), np.concatenate(missed, dtype=np.float32))
@@ -84,8 +85,9 @@ def q_examples(rng: Rng, batch: Batch, reward_network: Network) -> Examples:
     now, shape = batch.signals, batch.changed.shape
     unmoved = rng.random((shape[0], 1)) < 0.15
     batch = _held_where(batch, unmoved)
-    moved = move_columns(now, batch.move)
-    forecast = Forecaster(reward_network, now)(moved)
+    forecaster = Forecaster(reward_network, now)
+    known = forecaster.known(batch.move)
+    forecast = forecaster(known)
     lateness = rng.normal(-0.45, 0.75, shape) - forecast.response
     sla_s = now.response_s / np.exp(lateness)
 
@@ -109,7 +111,7 @@ def q_examples(rng: Rng, batch: Batch, reward_network: Network) -> Examples:
 
     outlook = Outlook(lateness, batch.noise, volatility, trend, below_peak)
     chosen = _chosen(rng, batch) & watched & (now.probed > 0)
-    inputs = as_rows(q_columns(now, moved, forecast, outlook))
+    inputs = as_rows(q_columns(now, known, forecast, outlook))
     return Examples(inputs[chosen], late[chosen].astype(np.float32))
 
 

@@ -1,7 +1,6 @@
 """Random hosts, random moves, and what the simulator says they do."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -49,26 +48,25 @@ def random_batch(rng: Rng) -> Batch:
     shape = (VMS_IN_BATCH // count, count)
     hosts = (shape[0], 1)
 
-    sometimes = partial(either, rng)
-    demand = sometimes(0.12, log_uniform(rng, 0.01, 16, shape), log_uniform(rng, 0.15, 5, shape))
+    demand = either(rng, 0.12, log_uniform(rng, 0.01, 16, shape), log_uniform(rng, 0.15, 5, shape))
     cpu_s = log_uniform(rng, 0.0005, 0.08, shape)
     rate = demand / cpu_s
     latency_s = log_uniform(rng, 0.00015, 0.012, hosts)
-    ios = sometimes(0.12, 0.0, log_uniform(rng, 0.01, 40, shape))
+    ios = either(rng, 0.12, 0.0, log_uniform(rng, 0.01, 40, shape))
     cpus = np.maximum(np.round(total(demand) / rng.triangular(0.1, 0.7, 1.35, hosts)), 1)
-    disk_iops = total(rate * (ios + IO_FLOOR)) / sometimes(
-        0.5, log_uniform(rng, 0.01, 0.5, hosts), rng.triangular(0.1, 0.4, 1.7, hosts)
+    disk_iops = total(rate * (ios + IO_FLOOR)) / either(
+        rng, 0.5, log_uniform(rng, 0.01, 0.5, hosts), rng.triangular(0.1, 0.4, 1.7, hosts)
     )
     machine = random_machine(rng, cpus, disk_iops, latency_s)
     patience_s = np.broadcast_to(log_uniform(rng, 1, 60, hosts), shape)
-    think_s = sometimes(0.4, log_uniform(rng, 0.02, 7, shape), patience_s)
+    think_s = either(rng, 0.4, log_uniform(rng, 0.02, 7, shape), patience_s)
     load = random_load(rng, rate * (think_s + 3 * cpu_s), think_s, cpu_s)
     io_wait_share = rng.uniform(0.3, 1.8, shape).clip(None, 1)
     vcpus = np.round(
-        demand / sometimes(0.5, *(log_uniform(rng, a, 1.5, shape) for a in (0.1, 0.35)))
+        demand / either(rng, 0.5, *(log_uniform(rng, a, 1.5, shape) for a in (0.1, 0.35)))
     )
     vcpus = np.clip(vcpus, 1, cpus)
-    weight = np.exp(rng.normal(0, 1, shape) * sometimes(0.4, 0.0, rng.uniform(0, 1.2, hosts)))
+    weight = np.exp(rng.normal(0, 1, shape) * either(rng, 0.4, 0.0, rng.uniform(0, 1.2, hosts)))
     weight = weight * vcpus ** rng.integers(0, 2, hosts)
     start = Setting(vcpus, weight, ios)
     before = solved(machine, load, start, io_wait_share)
@@ -78,19 +76,19 @@ def random_batch(rng: Rng) -> Batch:
     calm_ios = ios * log_uniform(rng, 0.1, 5, shape)
     calm = replace(start, ios=calm_ios)
     past = solved(machine, replace(load, clients=0.7 * load.clients), calm, io_wait_share)
-    past_latency_s = sometimes(0.7, seen(rng, machine, calm, past, noise).io_latency_s, 1.0)
+    past_latency_s = either(rng, 0.7, seen(rng, machine, calm, past, noise).io_latency_s, 1.0)
     signals = signals.remembering(past_latency_s, think_evidence(rng, load, before))
 
     eagerness = np.maximum(rng.uniform(0, 0.7, hosts), 1 / count)
     on_cpu, on_io = (eagerness * (rng.random(hosts) < chance) for chance in (0.75, 0.55))
     steps = rng.choice([-2, -1, -1, 1, 1, 1, 2, 2, 3], shape)
-    resized = sometimes(0.25, np.round(vcpus * log_uniform(rng, 0.4, 3.5, shape)), vcpus + steps)
-    log_io = np.sinh(rng.normal(0, 1.3, shape)) + sometimes(0.15, rng.uniform(0, 6, shape), 0.0)
+    resized = either(rng, 0.25, np.round(vcpus * log_uniform(rng, 0.4, 3.5, shape)), vcpus + steps)
+    log_io = np.sinh(rng.normal(0, 1.3, shape)) + either(rng, 0.15, rng.uniform(0, 6, shape), 0.0)
     new_ios = np.clip((ios + IO_FLOOR) * np.exp(log_io.clip(-5, 7)) - IO_FLOOR, 0, 100)
     after = Setting(
-        sometimes(on_cpu, np.clip(resized, 1, cpus), vcpus),
-        sometimes(0.7 * on_cpu, weight * log_uniform(rng, 0.2, 6, shape), weight),
-        sometimes(on_io, new_ios, ios),
+        either(rng, on_cpu, np.clip(resized, 1, cpus), vcpus),
+        either(rng, 0.7 * on_cpu, weight * log_uniform(rng, 0.2, 6, shape), weight),
+        either(rng, on_io, new_ios, ios),
     )
     move = signals.with_ios(signals.together(after.vcpus, after.weight), after.ios)
     changed = (after.vcpus != vcpus) | (after.weight != weight) | (after.ios != ios)

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from engine.agents.vconf.agent import VconfAgent
 from engine.agents.vconf.features import Rows
-from engine.agents.vconf.networks import CPU_Q_FILE, FILES, MEMORY_Q_FILE, Networks
+from engine.agents.vconf.networks import CPU_Q_FILE, FILES, MEMORY_Q_FILE, Networks, no_opinion
 from engine.agents.vconf.pool_plan import PoolPlan
 from engine.arrays import Floats
 from engine.evaluation.episode import run_episode
@@ -38,7 +38,7 @@ VCPU_STEPS = (-2, -1, -1, -1, 1, 1, 1, 2, 3)
 def host_examples(models: Mapping[str, bytes], seed: int) -> dict[str, list[Examples]]:
     """By the file of the network that they train. One that `models` lacks has no opinion yet."""
     profile = training_host(seed)
-    networks = [OnnxModel(models[file], file) if file in models else _no_opinion for file in FILES]
+    networks = [OnnxModel(models[file], file) if file in models else no_opinion for file in FILES]
     agent = VconfAgent(profile, networks=Networks(*networks))
     hindsight = Hindsight(World(profile), np.random.default_rng(seed))
     examples: dict[str, list[Examples]] = {CPU_Q_FILE: [], MEMORY_Q_FILE: []}
@@ -52,10 +52,6 @@ def host_examples(models: Mapping[str, bytes], seed: int) -> dict[str, list[Exam
     steps = round(hindsight.world.cycle_s / profile.interval_s)
     run_episode(profile, agent, seed, steps, watch)
     return {file: [Examples.joined(parts)] if parts else [] for file, parts in examples.items()}
-
-
-def _no_opinion(rows: Rows) -> Floats:
-    return np.zeros((len(rows), 2))
 
 
 class Hindsight:

@@ -6,8 +6,8 @@ from engine.profile import Profile
 
 
 class Recorded(VconfAgent):
-    def __init__(self, profile):
-        super().__init__(profile)
+    def __init__(self, profile, tuning=None):
+        super().__init__(profile, tuning)
         self.decisions = []
 
     def decide(self, situation):
@@ -19,11 +19,11 @@ class Recorded(VconfAgent):
         return [each for decision in self.decisions for each in decision.proposals]
 
 
-def run(vms, goals, steps=20, learned=b"{}", **machine):
+def run(vms, goals, steps=20, learned=b"{}", agent_type=Recorded, **machine):
     handed_out = {"memory_mib": sum(vm.get("memory_mib", 1024) for vm in vms.values())}
     simulation = handed_out | machine | {"vm": vms}
     host = {"kind": "simulated", "reserve_memory_mib": 0}
     profile = Profile.model_validate({"host": host, "vm": goals, "simulation": simulation})
-    agent = Recorded(profile)
+    agent = agent_type(profile)
     agent.load(learned)
     return run_episode(profile, agent, 0, steps), agent

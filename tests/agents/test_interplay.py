@@ -1,7 +1,10 @@
 """VMs that act on each other: the tiers of one application, and neighbours on full CPUs."""
 
+from functools import partial
+
 import numpy as np
 
+from engine.agents.vconf.tuning import Tuning
 from engine.evaluation.episode import run_episode
 from engine.profile import load_profile
 from engine.samples import Resource
@@ -34,6 +37,25 @@ def test_on_full_cpus_vcpus_are_shed_for_throughput_though_all_are_on_time():
     assert episode.steady_reward[-1] > 1.07 * episode.steady_reward[0]
     cuts = {each.reason for each in agent.proposals if each.resource is Resource.VCPUS}
     assert any(reason.startswith("eases contention") for reason in cuts)
+
+
+def vcpus_proposed_for_the_lighter_tier(cpu_ms, **tuning):
+    clients = {"clients": 400, "think": 2, "vcpus": 3, "max_vcpus": 3}
+    vms = {"front": clients | {"cpu_ms": 13.5}, "back": clients | {"cpu_ms": cpu_ms}}
+    goals = {name: {"sla_ms": 600, "app": "shop"} for name in vms}
+    tuned = partial(Recorded, tuning=Tuning(**tuning))
+    _, agent = run(vms, goals, 40, agent_type=tuned, cpus=4, overcommit_cost=0.15)
+    resized = (each for each in agent.proposals if each.resource is Resource.VCPUS)
+    return [each.value for each in resized if each.vm == "back"]
+
+
+def test_a_small_gain_does_not_saturate_a_vm_that_the_admin_gave_more():
+    assert min(vcpus_proposed_for_the_lighter_tier(4.6, below_first_cost=0)) == 1
+    assert min(vcpus_proposed_for_the_lighter_tier(4.6)) == 2
+
+
+def test_a_cut_of_vcpus_that_was_undone_is_not_made_again():
+    assert vcpus_proposed_for_the_lighter_tier(4.2, below_first_cost=0) == [1, 2]
 
 
 def test_a_busy_vm_keeps_its_vcpus_while_the_only_late_one_waits_for_the_disk():

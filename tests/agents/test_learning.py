@@ -76,7 +76,7 @@ def test_a_scene_needs_many_vms_to_change_and_is_known_when_it_returns():
     assert numbers == [0, 0, 0, 1, 1, 1, 0, 1, 1]
 
 
-def test_a_workload_that_returns_is_served_within_a_step_of_the_guards_pace_and_says_so():
+def test_a_workload_that_returns_is_served_as_fast_as_the_guard_allows_and_the_reason_says_so():
     def busy(name):
         quiet = {"rate": 10, "working_set_mib": 200}
         return {"duration": "15m", "vm": {other: quiet for other in "ab" if other != name}}
@@ -85,8 +85,7 @@ def test_a_workload_that_returns_is_served_within_a_step_of_the_guards_pace_and_
     goals = {name: {"sla_ms": 25} for name in "ab"}
     episode, agent = run({"a": database, "b": database}, goals, 60, phase=[busy("a"), busy("b")])
     late_steps = np.any(episode.late, axis=1).reshape(4, 15).sum(axis=1)
-    # The guard frees a quarter of the other's memory in each step, so three is the least.
-    assert sorted(late_steps[2:]) in ([3, 3], [3, 4])
+    assert late_steps[2:].tolist() == [3, 3]  # a quarter of the other's memory in each step
     assert any("a workload seen before" in each.reason for each in agent.proposals)
 
 

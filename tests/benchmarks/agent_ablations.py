@@ -6,7 +6,7 @@ import numpy as np
 
 from engine.agents.vconf.agent import VconfAgent
 from engine.agents.vconf.features import SURGES, squash, unsquash
-from engine.agents.vconf.networks import Q_FILE, REWARD_FILE, input_names, load_networks
+from engine.agents.vconf.networks import Q_FILE, REWARD_FILE, input_names, load_networks, no_opinion
 from engine.agents.vconf.tuning import Tuning
 from engine.shipped import shipped_folder
 
@@ -40,16 +40,12 @@ def next_interval_only(rows):
 def without_reward_network(profile, rng):
     """The interplay network goes too, since it corrects the reward network's own errors."""
     shipped = load_networks(shipped_folder("models"))
-    networks = replace(shipped, reward=textbook_reward, interplay=nothing_added)
+    networks = replace(shipped, reward=textbook_reward, interplay=no_opinion)
     return VconfAgent(profile, networks=networks)
 
 
-def nothing_added(rows):
-    return np.zeros((len(rows), 2))
-
-
 def without_interplay(profile, rng):
-    networks = replace(load_networks(shipped_folder("models")), interplay=nothing_added)
+    networks = replace(load_networks(shipped_folder("models")), interplay=no_opinion)
     return VconfAgent(profile, networks=networks)
 
 

@@ -6,6 +6,7 @@ python -m tests.benchmarks.agents [--suite validation] [--hosts 40] [--traces CS
 import argparse
 import tempfile
 import time
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
@@ -20,6 +21,11 @@ from engine.simulator.generator import generate_host
 from engine.simulator.profiles import simulated_profile
 from tests.benchmarks.agent_ablations import ABLATIONS, without_interplay
 from tests.benchmarks.full_hosts import full_host_trial
+from tests.benchmarks.strained_hosts import (
+    strained_run,
+    with_a_hopeless_sla,
+    with_too_little_memory,
+)
 from tests.evaluation.through_plugin import responses_through_plugin
 
 COLUMNS = {
@@ -114,14 +120,40 @@ def unprobed(options):
 def too_small(options):
     trials = table(options, RIVALS[:2], scenario="too-small")
     for name in RIVALS[:2]:
-        late = {}
-        for trial in trials:
-            by_vm = np.mean(trial.episodes[name].late, axis=0)
-            for vm, share in zip(trial.profile.vm.values(), by_vm, strict=True):
-                late.setdefault(vm.priority, []).append(100 * share)
-        said = np.mean([np.mean(trial.episodes[name].said_too_small) for trial in trials])
-        shares = {priority: round(float(np.mean(late[priority])), 1) for priority in sorted(late)}
-        print(f"{name}: late % by priority {shares}; said too small in {said:.0%} of steps")
+        runs = [(trial.profile, trial.episodes[name]) for trial in trials]
+        said = np.mean([np.mean(episode.said_too_small) for _, episode in runs])
+        print(f"{name}: {_late_by_priority(runs)}; said too small in {said:.0%} of steps")
+
+
+def short_of_memory(options):
+    for name, runs in _strained(options, with_too_little_memory, "steady", 40):
+        print(f"{name}: {_late_by_priority(runs)}; {_changes(runs)}")
+
+
+def hopeless_sla(options):
+    for name, runs in _strained(options, with_a_hopeless_sla, "steps", 80):
+        late = estimate([100 * np.mean(np.array(episode.late)[:, 1:]) for _, episode in runs])
+        print(f"{name}: late % of the other VMs {cell(late, 1)}; {_changes(runs)}")
+
+
+def _strained(options, strain, scenario, steps):
+    for name in RIVALS[:2]:
+        run = partial(strained_run, request(options, scenario=scenario), strain, name, steps)
+        yield name, list(on_all_cores(run, range(options.hosts)))
+
+
+def _late_by_priority(runs):
+    late = defaultdict(list)
+    for profile, episode in runs:
+        for vm, share in zip(profile.vm.values(), np.mean(episode.late, axis=0), strict=True):
+            late[vm.priority].append(100 * share)
+    shares = {priority: round(float(np.mean(late[priority])), 1) for priority in sorted(late)}
+    return f"late % by priority {shares}"
+
+
+def _changes(runs):
+    each = np.mean([sum(episode.changes) / np.size(episode.late) for _, episode in runs])
+    return f"{each:.2f} changes for each VM and step"
 
 
 def speed(options):
@@ -146,8 +178,9 @@ def plugin(options):
             print(f"host {seed}: response times differ by at most {gap:.1e} of their value")
 
 
-TABLES = (steps, traces, steady, full_cpus, full_tiers, no_disk_counters, unprobed, too_small)
-PARTS = {part.__name__: part for part in (*TABLES, speed, plugin)}
+TABLES = (steps, traces, steady, full_cpus, full_tiers, no_disk_counters, unprobed)
+STRAINS = (too_small, short_of_memory, hopeless_sla)
+PARTS = {part.__name__: part for part in (*TABLES, *STRAINS, speed, plugin)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -9,7 +9,7 @@ from engine.agents.interface import Agent, Decision, Situation
 from engine.agents.memory_market import affordable_sizes
 from engine.agents.vconf.cpu_search import AT_RISK
 from engine.agents.vconf.learning import Learned
-from engine.agents.vconf.member import Member
+from engine.agents.vconf.member import Member, trouble_steps
 from engine.agents.vconf.memory_search import candidate_sizes, pack, unit_mib
 from engine.agents.vconf.networks import Networks, load_networks
 from engine.agents.vconf.pool_plan import PoolPlan, pool_signals
@@ -65,7 +65,7 @@ class VconfAgent(Agent):
         pools = defaultdict(list)
         for member in members:
             pools[member.guest.sample.cpu_pool].append(member)
-        plans, calm = [], not any(member.guest.standing.late for member in members)
+        plans, late_steps = [], trouble_steps(members)
         learned.best_io_latency_s *= LATENCY_FADE
         for pool in pools.values():
             evidence = np.array([member.knowledge.think_evidence for member in pool])
@@ -75,7 +75,7 @@ class VconfAgent(Agent):
             learned.best_io_latency_s = signals.best_io_latency_s.item()
             valuer = Valuer(self._networks, signals, pool, self._tuning)
             sizes = [
-                candidate_sizes(member, own.min_memory_mib, unit, calm)
+                candidate_sizes(member, own.min_memory_mib, unit, late_steps)
                 for member, own in zip(pool, settings, strict=True)
             ]
             plans.append(PoolPlan(valuer, sizes, observation, learned.peak_reads_per_s))

@@ -16,6 +16,7 @@ RECOVERY_STEPS = 3
 FULL_SHARE = 0.9  # of the CPUs
 CONTENDED_SHARE = 0.65
 TIGHTEST_SHARE = 1.12  # of the vCPUs that a cut leaves
+REGRET_MARGIN = 0.9  # of how busy an undone cut left a VM
 IDLE_SHARE = 0.4  # of a VM's vCPUs
 
 Bounds = tuple[Floats, Floats]
@@ -52,6 +53,10 @@ def vcpu_fence(valuer: Valuer) -> Fence:
     )
     if full and late_for_the_disk(valuer):
         tightest = np.full_like(start, PRESSED_SHARE)
+    if valuer.calm:
+        # A cut changes the signals that priced it, so it could be made and undone without end.
+        regretted = np.array([each.knowledge.regretted_busy or np.inf for each in valuer.members])
+        tightest = np.minimum(tightest, np.maximum(REGRET_MARGIN * regretted, IDLE_SHARE))
     needed = np.where(kept, while_late, np.ceil(signals.cpu_use / tightest))
     needed = np.where(outranked, 0, needed)
     peak_appetite = signals.appetite * np.exp(below_peak.clip(0, 1))

@@ -49,7 +49,8 @@ def by_ration(
     need = np.where(now.probed, now.cpu_use * np.exp(change), now.appetite)
     need = np.minimum(need, np.minimum(cpus.allowed[1], now.cpu_limit))
     ration = need * now.cpus / total(need)
-    fitted = [np.ceil(ration / share) for share in (ROOMY_SHARE, *TIGHT_SHARES)]
+    tight_shares = () if late_for_the_disk(valuer) else TIGHT_SHARES
+    fitted = [np.ceil(ration / share) for share in (ROOMY_SHARE, *tight_shares)]
     # The fences are worth their caution only while there is something to lose.
     vcpu_bounds = cpus.allowed if (valuer.outlook.lateness > 0).any() else cpus.bounds
     plans = []
@@ -59,8 +60,7 @@ def by_ration(
         relative = ration / weighted * total(weighted) / now.cpus
         weight = np.round(scale.default * relative.clip(LIGHTEST_RATION, HEAVIEST))
         plans.append((vcpus, np.clip(weight, *weights.allowed)))
-    roomy, tight = plans[: -len(TIGHT_SHARES)], plans[-len(TIGHT_SHARES) :]
-    return roomy, [] if late_for_the_disk(valuer) else tight
+    return plans[:2], plans[2:]
 
 
 def as_proven(valuer: Valuer, cpus: Fence, weights: Fence) -> list[Plan]:

@@ -6,8 +6,9 @@ import numpy as np
 
 from engine.agents.vconf.cpu_fences import vcpu_fence, weight_fence, weight_room
 from engine.agents.vconf.cpu_plans import Plan, as_proven, by_appetite, by_ration
+from engine.agents.vconf.member import STRAINED_STEPS, trouble_steps
 from engine.agents.vconf.signals import Move
-from engine.agents.vconf.valuation import STRAINED_STEPS, Appraisal, Valuer
+from engine.agents.vconf.valuation import Appraisal, Valuer
 from engine.arrays import Floats, total
 from engine.samples import WeightScale
 
@@ -132,7 +133,7 @@ class CpuSearch:
         """Plans for the whole pool, and those that are worth a leap while a VM is late."""
         valuer, fences = self._valuer, (self._vcpus, self._weight)
         roomy, tight = by_ration(valuer, self._scale, *fences) if self._full else ([], [])
-        late_steps = max(member.knowledge.late_steps for member in valuer.members)
+        late_steps = trouble_steps(valuer.members)
         leaps = tight + as_proven(valuer, *fences) if 0 < late_steps < STRAINED_STEPS else []
         return by_appetite(valuer, self._scale, *fences) + roomy + tight, leaps
 
@@ -148,7 +149,7 @@ class CpuSearch:
         taboo = self._vcpus.taboo(vcpus) + self._weight.taboo(weight)
         of_moving = self._valuer.move_cost * changes + TABOO_COST * self._valuer.insistence * taboo
         costs: Floats = of_moving + tuning.idle_vcpu_cost * idle + tuning.odd_weight_cost * oddness
-        return costs
+        return costs + self._valuer.cost_below_first(vcpus)
 
     def _whole(self, vcpus: Floats, weight: Floats) -> Floats:
         return weight * vcpus if self._scale.per_vcpu else weight

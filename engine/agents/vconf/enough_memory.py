@@ -28,8 +28,8 @@ def worth_of_enough(valuer: Valuer, rows: Rows, outlooks: Sequence[ReadsOutlook]
     tuning = valuer.tuning
     present, later = tuning.calm_memory_stakes if valuer.calm else tuning.late_memory_stakes
     log_chances = log_chance_on_time(valuer.networks.memory_q(rows))
-    worth = log_chances @ np.array([present, later * valuer.trust])
-    worth = worth * (tuning.strained_memory_stake if valuer.strained else 1)
+    # After so long, no split seems to give every VM enough, and aiming at one only moves memory.
+    worth = log_chances @ np.array([present, later * valuer.trust]) * (not valuer.strained)
     ends = np.cumsum([len(outlook.sizes_mib) for outlook in outlooks])
     parts = (np.split(each, ends[:-1]) for each in (worth, log_chances[:, 0]))
     worths = []
@@ -41,8 +41,8 @@ def worth_of_enough(valuer: Valuer, rows: Rows, outlooks: Sequence[ReadsOutlook]
 
 
 def _stake(member: Member, tuning: Tuning) -> float:
-    if member.guest.observation.swapping:
-        return 0  # its reads say nothing of its cache
+    if member.guest.observation.swapping or member.long_late:
+        return 0  # its reads say nothing of its cache, or its cache nothing of its lateness
     # While a VM stays late, holding still has failed: donors must take more risk.
     overdue_steps = max(member.knowledge.late_steps - tuning.patience_steps, 0)
     urgency = min(1 + overdue_steps / 2, MOST_URGENCY)

@@ -102,8 +102,8 @@ def move_columns(now: Signals, move: Move) -> Columns:
     }
 
 
-def q_columns(now: Signals, moved: Columns, forecast: Forecast, outlook: Outlook) -> Columns:
-    """`moved` comes from `move_columns`."""
+def q_columns(now: Signals, known: Columns, forecast: Forecast, outlook: Outlook) -> Columns:
+    """`known` holds the columns of the state and of the move."""
     lateness = outlook.lateness + forecast.response
     carried = ("busy", "spare", "host_demand", "io_ratio", "host_io_ratio", "capacity_ratio")
     return {
@@ -113,25 +113,25 @@ def q_columns(now: Signals, moved: Columns, forecast: Forecast, outlook: Outlook
         "predicted_change": squash(forecast.response),
         "size_of_change": np.abs(squash(forecast.response)),
         "busy_now": np.minimum(now.cpu_use / _capacity(now.hold), 1.1),
-        "io_share_of_sla": np.clip(moved["io_share_after"] + outlook.lateness, -5, 3),
+        "io_share_of_sla": np.clip(known["io_share_after"] + outlook.lateness, -5, 3),
         "noise": _log(outlook.noise, -4.6, -1),
         "volatility": _log(outlook.volatility, -4.6, -0.5),
         "trend": np.clip(outlook.trend, -0.2, 0.2),
         "below_peak": np.clip(outlook.below_peak, 0, 2),
-        **{name: moved[name] for name in carried},
+        **{name: known[name] for name in carried},
     }
 
 
 def cpu_q_columns(
     now: Signals, move: Move, known: Columns, forecast: Forecast, outlook: Outlook, past: Past
 ) -> Columns:
-    """These follow `q_columns`. `known` holds the columns of the state and of the move."""
     peak_use = now.cpu_use * np.exp(outlook.below_peak)
     of_state = ("probed", "closedness", "cpus", "use", "cpu_share_of_response", "host_busy")
     of_wait = ("wait_known", "wait_over_use")
     of_change = ("vcpu_ratio", "overcommit_ratio", "lightness_change")
     of_size = ("vcpus", "vcpu_busy", "share_per_vcpu", "lightness", "overcommit")
     return {
+        **q_columns(now, known, forecast, outlook),
         **{name: known[name] for name in (*of_state, *of_wait, *of_size, *of_change)},
         "sla_over_best": np.clip(forecast.stretch - outlook.lateness, -1, 5),
         "vcpus_over_first": _log(move.vcpus / past.first_vcpus, -2.5, 2.5),

@@ -7,7 +7,7 @@ import numpy as np
 
 from engine.agents.interface import Guest
 from engine.agents.vconf.miss_curves import CHANGE_AGE, WARM_TIMES_S, Point, Workload
-from engine.agents.vconf.reading import Reading
+from engine.agents.vconf.reading import MANY_READS, Reading
 from engine.agents.vconf.scenes import PASSING_STEPS
 from engine.agents.vconf.taboos import Interval, Taboo, backfired, blame
 from engine.agents.vconf.think_time import EVIDENCE_FADE, THINK_TIMES_S, evidence
@@ -18,7 +18,10 @@ from engine.samples import Resource
 
 RECOGNISED_LIKELIHOOD = 0.25
 RETURNING_STEPS = 3
+USE_FLOOR = 0.05  # CPUs, added before a log is taken: an idle VM's jitter is no change of load
 HARM_MARGIN = 1.15  # over a size at which it has swapped, or been late for want of memory
+STARVED_MARGIN = 1.3  # over a cache that was too small; how warm it was is only a guess
+MORE_LOG_READS = 0.3  # beyond noise
 PRESSED_SHARE = 0.7  # of a late VM's vCPUs
 
 
@@ -39,6 +42,9 @@ class Knowledge:
     least_log_use: float = 10.0
     first_vcpus: int = 0
     hurt_below_mib: int = 0  # in this scene, less than this has done it harm
+    steps_since_growth: int = 1000  # of its memory
+    steps_since_vcpu_cut: int = 1000
+    regretted_busy: float | None = None  # in this scene, a cut to vCPUs this busy was undone
     peak_used_mib: float = 0.0
     think_evidence: list[float] = field(default_factory=lambda: [0.0] * len(THINK_TIMES_S))
     fatigue: float = 0.0  # recent changes, each fading
@@ -62,6 +68,8 @@ class Knowledge:
         same_scene, self.scene = scene == self.scene, scene
         self.scene_steps = self.scene_steps + 1 if same_scene else 0
         self.hurt_below_mib *= same_scene
+        if not same_scene:
+            self.regretted_busy, self.steps_since_vcpu_cut = None, 1000
         if not self.workloads:
             return
         if same_scene:
@@ -83,7 +91,7 @@ class Knowledge:
         measured = not math.isnan(reading.response_s)
         now = Interval(
             guest.sizes,
-            math.log(reading.cpu_use + 0.05),
+            math.log(reading.cpu_use + USE_FLOOR),
             math.log(reading.throughput) if measured else None,
             math.log(reading.response_s) if measured else None,
             reading.log_reads,
@@ -110,6 +118,7 @@ class Knowledge:
         if self.last:
             self.reads_step = now.log_reads - self.last.log_reads
             self._review_move(guest, reading, now, jammed, tuning)
+            self._follow_vcpus(self.last, now, tuning)
             self._follow_clients(self.last, now)
             self._follow_load(self.last, now)
             self.fatigue = tuning.fatigue_fade * self.fatigue + (now.sizes != self.last.sizes)
@@ -120,6 +129,13 @@ class Knowledge:
     def used_mib(self, guest: Guest) -> float:
         reported = guest.sample.used_memory_mib
         return 0.4 * min(self.scale_mib, guest.sample.memory_mib) if reported is None else reported
+
+    def starved_below_mib(self, guest: Guest) -> float:
+        """Under this workload, less has shown more reads than it has ever been on time with."""
+        too_many = max(self.tolerated_log_reads + MORE_LOG_READS, math.log(MANY_READS))
+        points = (point for point in self.workloads[0].points if point.log_reads > too_many)
+        log_cache = max((point.log_cache[1] for point in points), default=-math.inf)
+        return self.used_mib(guest) + STARVED_MARGIN * self.scale_mib * math.exp(log_cache)
 
     def log_cache(self, cache_mib: Floats | float) -> Floats:
         return np.asarray(np.log(np.maximum(cache_mib, 16) / self.scale_mib))
@@ -134,6 +150,12 @@ class Knowledge:
         gap = np.maximum(room - (self.cache_mib or room), 0)
         warmed: Floats = room - gap * np.exp(-elapsed_s / WARM_TIMES_S)
         return warmed
+
+    def _follow_vcpus(self, last: Interval, now: Interval, tuning: Tuning) -> None:
+        before, after = last.sizes[Resource.VCPUS], now.sizes[Resource.VCPUS]
+        self.steps_since_vcpu_cut = 0 if after < before else self.steps_since_vcpu_cut + 1
+        if after > before and self.steps_since_vcpu_cut <= tuning.taboo_steps:
+            self.regretted_busy = (math.exp(last.log_use) - USE_FLOOR) / max(before, 1)
 
     def _review_move(
         self, guest: Guest, reading: Reading, now: Interval, jammed: bool, tuning: Tuning
@@ -151,6 +173,7 @@ class Knowledge:
     def _follow_memory_harm(self, guest: Guest, was_late: bool, tuning: Tuning) -> None:
         size_mib = guest.sample.memory_mib
         last_mib = self.last.sizes[Resource.MEMORY] if self.last else size_mib
+        self.steps_since_growth = 0 if last_mib < size_mib else self.steps_since_growth + 1
         if was_late and last_mib < size_mib:
             self.hurt_below_mib = max(self.hurt_below_mib, round(HARM_MARGIN * last_mib))
         if guest.observation.swapping and Resource.MEMORY not in self.taboos:

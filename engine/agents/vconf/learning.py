@@ -1,5 +1,6 @@
 """All that the agent has learned about one host, and how an interval adds to it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -44,7 +45,8 @@ class Learned:
         scene, span_s = self._follow_scene(guests, readings, tuning), situation.observation.span_s
         levels = sorted({guest.standing.priority for guest in guests})
         per_level = min(PRIORITY_STEP, MOST_IMPORTANCE ** (1 / max(len(levels) - 1, 1)))
-        members = []
+        late = [guest.standing.priority for guest in guests if guest.standing.late]
+        members, highest_late = [], max(late, default=-math.inf)
         for guest in guests:
             known, reading = self.vms[guest.name], readings[guest.name]
             known.learn(guest, reading, span_s, tuning, jammed=not jammers <= {guest.name})
@@ -52,8 +54,9 @@ class Learned:
             proven = [each.proven[guest.name] for each in self.scenes if guest.name in each.proven]
             proven_mib = [sizes[Resource.MEMORY] for sizes in proven]
             here = scene.proven.get(guest.name)
+            above = guest.standing.priority > highest_late
             members.append(
-                Member(guest, reading, known, importance, here, proven_mib, scene.relapses)
+                Member(guest, reading, known, importance, here, proven_mib, scene.relapses, above)
             )
         late_steps = max(member.knowledge.late_steps for member in members)
         if late_steps > tuning.patience_steps:

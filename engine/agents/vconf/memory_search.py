@@ -20,6 +20,7 @@ FULL_SHARE = 0.65
 TABOO_COST = 2.0  # of staying as far below a taboo as the VM is now
 SMALLEST_MOVE_MIB = 64
 MOST_UNITS = 2048
+SETTLING_FROM_STEPS, MOST_SETTLING_STEPS = 4, 12
 GROWTHS = np.array([0.04, 0.09, 0.16, 0.25, 0.37, 0.55, 0.85, 1.3, 2.2])
 CUTS = np.array([0.12, 0.25, 0.45, 0.7, 1.0])  # of the most that the guard allows in a step
 LATER_CUTS = np.array([0.85, 0.72, 0.55])  # of the size after the first step
@@ -44,8 +45,11 @@ def unit_mib(members: Sequence[Member]) -> int:
     return SMALLEST_UNIT_MIB * math.ceil(max(pool_mib, 1) / SMALLEST_UNIT_MIB / MOST_UNITS)
 
 
-def candidate_sizes(member: Member, floor_mib: int, unit: int, calm: bool) -> Floats:
-    """Cuts reach past this step's limit, since a cliff may need more than one step can free."""
+def candidate_sizes(member: Member, floor_mib: int, unit: int, late_steps: int) -> Floats:
+    """Cuts reach past this step's limit, since a cliff may need more than one step can free.
+
+    `late_steps` is the whole host's, from `trouble_steps`.
+    """
     sample, allowed = member.guest.sample, member.guest.ranges[Resource.MEMORY]
     size = sample.memory_mib
     lowest = max(floor_mib, USE_MARGIN * (sample.used_memory_mib or size))
@@ -54,8 +58,7 @@ def candidate_sizes(member: Member, floor_mib: int, unit: int, calm: bool) -> Fl
         [CUTS * (size - allowed.low), size - np.maximum(LATER_CUTS * allowed.low, lowest)]
     )
     growths = np.minimum(np.maximum(GROWTHS * size, SMALLEST_MOVE_MIB), allowed.high - size)
-    if calm:  # a neighbour's headroom is no reason to repeat a cut that hurt
-        cuts = np.minimum(cuts, size - member.knowledge.hurt_below_mib)
+    cuts = np.minimum(cuts, size - _kept_mib(member, late_steps))
     growths *= _could_use_more(member)
     units = {*(-np.floor(cuts.clip(0) / unit)), *np.floor(growths / unit)}
     if taboo := member.knowledge.taboos.get(Resource.MEMORY):
@@ -67,6 +70,16 @@ def candidate_sizes(member: Member, floor_mib: int, unit: int, calm: bool) -> Fl
         units.add(np.trunc(back_mib / unit))
     moves = sorted(each * unit for each in units if abs(each) * unit >= SMALLEST_MOVE_MIB)
     return np.array([size + move for move in (0, *moves)], dtype=np.float64)
+
+
+def _kept_mib(member: Member, late_steps: int) -> float:
+    known = member.knowledge
+    if not late_steps:  # a neighbour's headroom is no reason to repeat a cut that hurt
+        return known.hurt_below_mib
+    # With too little for all, memory would go to and fro, and no cache would ever be warm.
+    if known.steps_since_growth < min((late_steps - SETTLING_FROM_STEPS) / 2, MOST_SETTLING_STEPS):
+        return member.guest.sample.memory_mib
+    return known.starved_below_mib(member.guest) if member.above_the_late else 0
 
 
 def _could_use_more(member: Member) -> bool:

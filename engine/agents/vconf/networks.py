@@ -58,22 +58,31 @@ class Forecaster:
     """The reward network for one state, corrected so that holding still changes nothing."""
 
     def __init__(self, network: Network, now: Signals) -> None:
-        self._network, self.state = network, state_columns(now)
-        self._still = self._raw(move_columns(now, now.hold))
+        self._network, self._now, self._state = network, now, state_columns(now)
+        self._still = self._raw(self.known(now.hold))
         self.stretch = self._still.stretch
 
-    def __call__(self, moved: Columns) -> Forecast:
-        raw = self._raw(moved)
+    def known(self, move: Move) -> Columns:
+        """The columns of the state and of the move."""
+        return {**self._state, **move_columns(self._now, move)}
+
+    def __call__(self, known: Columns) -> Forecast:
+        raw = self._raw(known)
         response, throughput = (
             raw.response - self._still.response,
             raw.throughput - self._still.throughput,
         )
         return replace(raw, response=response, throughput=throughput)
 
-    def _raw(self, moved: Columns) -> Forecast:
-        outputs = unsquash(run(self._network, {**self.state, **moved}))
+    def _raw(self, known: Columns) -> Forecast:
+        outputs = unsquash(run(self._network, known))
         response, throughput, *others = np.moveaxis(outputs, -1, 0)
         return Forecast(response, throughput / THROUGHPUT_GAIN, *others)
+
+
+def no_opinion(rows: Rows) -> Floats:
+    """Stands in for a network of two outputs that is not trained yet, or is left out."""
+    return np.zeros((len(rows), 2))
 
 
 def with_interplay(
@@ -100,12 +109,11 @@ def input_names() -> dict[str, list[str]]:
     one = np.ones(1)
     now, forecast, outlook = Signals(*[one] * 9), Forecast(*[one] * 5), Outlook(*[one] * 5)
     known = {**state_columns(now), **move_columns(now, now.hold)}
-    priced = q_columns(now, known, forecast, outlook)
     past = Past(*[one] * 3)
     return {
         REWARD_FILE: list(known),
-        Q_FILE: list(priced),
-        CPU_Q_FILE: [*priced, *cpu_q_columns(now, now.hold, known, forecast, outlook, past)],
+        Q_FILE: list(q_columns(now, known, forecast, outlook)),
+        CPU_Q_FILE: list(cpu_q_columns(now, now.hold, known, forecast, outlook, past)),
         MEMORY_Q_FILE: memory_input_names(),
         INTERPLAY_FILE: list(interplay_columns(now, now.hold, known, forecast)),
     }

@@ -109,7 +109,7 @@ class PoolPlan:
     def _effects(self, vcpus: Floats, weight: Floats) -> Floats:
         """The logs of the change in response and in throughput, by VM."""
         moves = self._search.after_staying((vcpus[None], weight[None]))
-        forecast = self.valuer.together(moves).forecast
+        _, forecast = self.valuer.foresee_together(moves)
         return np.array([forecast.response[1], forecast.throughput[1]])
 
     def _outlooks(self, sizes_mib: Sequence[Floats]) -> list[ReadsOutlook]:

@@ -21,6 +21,8 @@ class Tuning:
     solidarity: float = 0.5  # one late VM costs the host its reward: how far that is priced in
     throughput_value: float = 4.0  # of an e-fold in every VM's throughput
     idle_vcpu_cost: float = 0.001  # of each unused vCPU on an overcommitted host
+    below_first_cost: float = 0.2  # of outgrowing vCPUs, for each halving of the admin's count
+    next_use_spread: float = 0.2  # logistic, in log: of a VM's CPU use under its next workload
     odd_weight_cost: float = 0.002  # of each doubling away from the default weight
     thin_memory_cost: float = 0.06  # of a guest with no memory to spare
     optimism: float = 0.65  # share of a bad surprise that undoing it would save, while one is late
@@ -30,7 +32,6 @@ class Tuning:
     late_memory_stakes: tuple[float, float] = (10, 1)  # while a VM is late
     calm_memory_stakes: tuple[float, float] = (3, 3)
     calm_memory_risk: float = 0.03  # the most that a cut may add, while all are on time
-    strained_memory_stake: float = 0.05  # on the late ones, once a VM has stayed late
     cpu_stakes: tuple[float, float] = (0.5, 1)  # the first replaces as much of the plain risk
     trust_after_relapse: float = 0.2  # on the stakes in headroom, for each relapse
     leap_trust: float = 0.5  # added to a tight ration or proven sizes, while a VM is late

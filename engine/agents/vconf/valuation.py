@@ -14,10 +14,9 @@ from engine.agents.vconf.features import (
     Rows,
     as_rows,
     cpu_q_columns,
-    move_columns,
     q_columns,
 )
-from engine.agents.vconf.member import Member
+from engine.agents.vconf.member import STRAINED_STEPS, Member, trouble_steps
 from engine.agents.vconf.networks import (
     Forecaster,
     Networks,
@@ -33,8 +32,9 @@ from engine.changes import Effect
 
 UNMEASURED_NOISE = 0.25
 TOLERABLE_RISK = 0.12
-STRAINED_STEPS = 8
 FULL_SHARE, NEARLY_FULL_SPAN = 0.92, 0.1  # of the CPUs
+BEARABLE_BUSY = 1.1  # demand for each vCPU beyond which a VM has outgrown them
+MOST_HALVINGS = 2  # a first count further off than this was no estimate of need
 FEW_VMS = 6  # beyond this, one VM's throughput is not left to count for ever less
 
 
@@ -68,11 +68,11 @@ class Valuer:
         # On full CPUs, one VM's headroom comes out of another's SLA.
         room = min(max((FULL_SHARE - signals.host_use.item()) / NEARLY_FULL_SPAN, 0), 1)
         self.trust = tuning.trust_after_relapse**relapses
-        self._foresight = self.calm * room * self.trust * ~guessed
+        headroom_stake = self.calm * self.trust * ~guessed
+        self._foresight, self._fullness = room * headroom_stake, (1 - room) * headroom_stake
         fatigue = np.array([member.knowledge.fatigue for member in members])
         # When nothing has helped for a while, only a clear gain is worth another change.
-        late_steps = np.array([member.knowledge.late_steps for member in members])
-        self.strained = strained = late_steps.max() > STRAINED_STEPS
+        self.strained = strained = trouble_steps(members) > STRAINED_STEPS
         strain = tuning.strain_factor * self.importance.max() ** 0.6 if strained else 1
         caution = (tuning.calm_factor if self.calm else 1) * (1 + tuning.relapse_factor * relapses)
         weariness = 1 + tuning.fatigue_cost * fatigue**2
@@ -81,6 +81,9 @@ class Valuer:
         priority = np.array([member.guest.standing.priority for member in members])
         self._worth = priority / priority.mean() * np.where(signals.probed, 1, tuning.guess_stake)
         # While a VM stays late, holding still has failed: its neighbours must take more risk.
+        late_steps = np.array(
+            [each.knowledge.late_steps * (not each.long_late) for each in members]
+        )
         self.insistence = 1 + np.maximum(late_steps - tuning.patience_steps, 0) * (not strained)
         self._stake = np.where(guessed, tuning.guess_stake, 1) * self.insistence
         # No insistence from below may overturn a priority.
@@ -88,7 +91,7 @@ class Valuer:
 
     def __call__(self, move: Move) -> Appraisal:
         """Each VM is judged by its own signals, so each may stand in a different plan."""
-        now, known = self.signals, self._known(move)
+        now, known = self.signals, self._forecast.known(move)
         forecast = self._forecast(known)
         after_s = now.response_s * np.exp(forecast.response)
         by_clients = throughput_change(now.think_chances, now.response_s, after_s)
@@ -97,7 +100,23 @@ class Valuer:
 
     def together(self, moves: Move) -> Appraisal:
         """For joint moves, of which the first keeps every vCPU count and weight."""
-        return self._appraise(moves, *self._foresee_together(moves))
+        return self._appraise(moves, *self.foresee_together(moves))
+
+    def foresee_together(self, moves: Move) -> tuple[Columns, Forecast]:
+        """The networks' columns and the forecast, for joint moves as in `together`."""
+        known, network = self._forecast.known(moves), self.networks.interplay
+        return known, with_interplay(network, self.signals, moves, known, self._forecast(known))
+
+    def cost_below_first(self, vcpus: Floats) -> Floats:
+        """On full CPUs, the one headroom worth keeping: what the admin gave, if it is nearly used.
+
+        The first count hints at a busier workload that the agent has not seen yet.
+        """
+        busy = self.signals.cpu_use / (BEARABLE_BUSY * vcpus)
+        outgrown = 1 / (1 + busy ** (-1 / self.tuning.next_use_spread))
+        halvings = np.log2(self._past.first_vcpus / vcpus).clip(0, MOST_HALVINGS)
+        cost: Floats = self.tuning.below_first_cost * self._fullness * halvings * outgrown
+        return cost
 
     def effect(self, index: int, log_response: float, log_throughput: float) -> Effect | None:
         response_s, throughput = self.signals.response_s[index], self.signals.throughput[index]
@@ -110,16 +129,10 @@ class Valuer:
 
     def cpu_q_rows(self, moves: Move) -> Rows:
         """For joint moves, as in `together`."""
-        now, (known, forecast) = self.signals, self._foresee_together(moves)
-        further = cpu_q_columns(now, moves, known, forecast, self.outlook, self._past)
-        return as_rows({**q_columns(now, known, forecast, self.outlook), **further})
+        return as_rows(self._cpu_q_columns(moves, *self.foresee_together(moves)))
 
-    def _known(self, move: Move) -> Columns:
-        return {**self._forecast.state, **move_columns(self.signals, move)}
-
-    def _foresee_together(self, moves: Move) -> tuple[Columns, Forecast]:
-        known, network = self._known(moves), self.networks.interplay
-        return known, with_interplay(network, self.signals, moves, known, self._forecast(known))
+    def _cpu_q_columns(self, move: Move, known: Columns, forecast: Forecast) -> Columns:
+        return cpu_q_columns(self.signals, move, known, forecast, self.outlook, self._past)
 
     def _appraise(self, move: Move, known: Columns, forecast: Forecast) -> Appraisal:
         tuning, columns = self.tuning, q_columns(self.signals, known, forecast, self.outlook)
@@ -131,8 +144,7 @@ class Valuer:
         hazard = -np.log1p(-0.97 * risk)
         cost = risk + tuning.solidarity * (hazard - risk) + tuning.lateness_cost * lateness
         if self._foresight.any():
-            further = cpu_q_columns(self.signals, move, known, forecast, self.outlook, self._past)
-            logits = run(self.networks.cpu_q, {**columns, **further})
+            logits = run(self.networks.cpu_q, self._cpu_q_columns(move, known, forecast))
             learned = -log_chance_on_time(logits) @ np.array(tuning.cpu_stakes)
             cost += self._foresight * (learned - tuning.cpu_stakes[0] * cost)
         # Priority decides who is served when it matters, and does not magnify every small risk.
