@@ -37,7 +37,7 @@ def track_presence(vm: VmSample, record: VmRecord, now_s: float) -> None:
     if vm.used_memory_mib is not None or (interrupted and record.memory_reported_s is not None):
         record.memory_reported_s = now_s
     if vm.state not in (VmState.STOPPING, VmState.UNRESPONSIVE):
-        record.held_memory_mib = vm.memory_mib if vm.role is Role.GUEST else 0
+        record.held_memory_mib = 0 if vm.role is Role.SERVICE else vm.memory_mib
     record.gone_s = None
 
 

@@ -128,11 +128,13 @@ def _must_outlive_a_crash(record: VmRecord) -> object:
 
 
 def _believable(sample: HostSample) -> HostSample:
-    """A size that no running VM can have is not somebody's change, and is no basis for one."""
+    """A size that no live VM can have is not somebody's change, and is no basis for one."""
 
     def absurd(vm: VmSample) -> bool:
-        too_large = vm.memory_mib > max(sample.memory_mib, vm.max_memory_mib)
-        return (too_large or min(vm.memory_mib, vm.vcpus) < 1) and vm.state is VmState.RUNNING
+        possible = 0 < vm.memory_mib <= max(sample.memory_mib, vm.max_memory_mib)
+        if vm.state is VmState.RUNNING:
+            return not (possible and vm.vcpus > 0)
+        return not possible and vm.state is not VmState.STOPPING
 
     if not any(map(absurd, sample.vms)):
         return sample

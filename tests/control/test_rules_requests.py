@@ -94,6 +94,15 @@ def test_more_free_memory_than_the_host_has_left_is_not_believed(make_rig):
     assert not rig.step(("db", MEMORY, 2100))
 
 
+@pytest.mark.parametrize("name", ["web", "Domain-0"])
+@pytest.mark.parametrize("state", ["running", "paused", "migrating", "stopping"])
+def test_a_vm_shown_with_no_memory_still_holds_what_it_had(make_rig, name, state):
+    rig = make_rig(Vm(name), Vm("db"), memory_mib=4096, profile=NO_RESERVE)
+    rig.machine[name].lies = {"memory_mib": 0, "state": state}
+    rig.machine.lies = {"free_memory_mib": 2048}
+    assert not rig.step(("db", MEMORY, 2100))
+
+
 def test_the_memory_of_a_vm_that_has_gone_is_kept_for_an_hour(make_rig):
     rig = full_host(make_rig)
     web = rig.machine["web"]
