@@ -38,13 +38,10 @@ class Ledger:
             for resource, pin in list(record.pins.items()):
                 if pin.until_s is not None and pin.until_s <= now_s:
                     del record.pins[resource]
-            if vm.state is VmState.RUNNING:
+            if vm.state is VmState.RUNNING:  # a toolstack may resize a VM just for a migration
                 self._track_found_size(vm, record, now_s)
                 changes = (self._read_back(vm, record, each, now_s) for each in Resource)
                 outside += [change for change in changes if change]
-            elif vm.state is VmState.MIGRATING:  # the toolstack may resize it meanwhile
-                for resource in record.expected.keys() - record.requests.keys():
-                    record.forget_sizes(resource)
         track_departures(self.records, {vm.name for vm in sample.vms}, now_s)
         self._first_sample = False
         return outside

@@ -123,8 +123,8 @@ class Watcher:
 
 
 def _must_outlive_a_crash(record: VmRecord) -> object:
-    reports_memory = record.memory_reported_s is not None
-    return record.found_is_final, record.booted_s, record.gone_s, record.probed, reports_memory
+    heard = record.probed, record.memory_reported_s is not None
+    return record.found_is_final, record.booted_s, record.gone_s, record.held_memory_mib, heard
 
 
 def _believable(sample: HostSample) -> HostSample:

@@ -14,12 +14,14 @@ from tests.control.faults import run_seed
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=200)
+    parser.add_argument("--first", type=int, default=0, help="the first of the seeds")
     parser.add_argument("--steps", type=int, default=500, help="for each seed")
     parser.add_argument("--seed", type=int, help="replay this one")
     parser.add_argument("--agent", choices=["vconf", "reckless"], help="for every seed")
     options = parser.parse_args()
     logging.disable()
-    seeds = range(options.seeds) if options.seed is None else [options.seed]
+    many = range(options.first, options.first + options.seeds)
+    seeds = many if options.seed is None else [options.seed]
     faults, exercised, agent_failures = Counter(), Counter(), []
     # In memory if possible: the journal is flushed at every write.
     with tempfile.TemporaryDirectory(

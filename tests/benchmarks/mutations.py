@@ -28,6 +28,7 @@ EDITS = [
     ("guard", "self._host.memory_mib) - held_mib", "self._host.memory_mib)"),
     ("guard", "min(host.free_memory_mib, host.memory_mib - held_mib)", "host.free_memory_mib"),
     ("watcher", "not possible and vm.state is not VmState.STOPPING", "False"),
+    ("watcher", "record.held_memory_mib, heard", "heard"),
     ("lifecycle", "vm.role is Role.SERVICE else", "vm.role is not Role.GUEST else"),
     ("guard", "undisturbed and Counter", "Counter"),
     ("ledger", "record.pins[resource] = Pin(Actor.OUTSIDE)", "pass"),

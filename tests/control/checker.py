@@ -21,6 +21,7 @@ class Known:
     shown: dict
     found: dict | None = None
     booted_s: float = -1e9
+    unwatched_boot_s: float = -1e9  # found at a start, so vconf may or may not count a grace
     probed: bool = False
     swapping: bool = False
     shrunk_s: float = -1e9
@@ -64,7 +65,8 @@ class Checker:
         self._swap_in_mib = {name: vm["swap_in_mib"] for name, vm in vms.items()}
         self.present, self.shown_s, self._watching = vms, self.now_s, True
         self._free_mib = self.machine.free_mib
-        self._true_mib = {vm.name: vm.memory_mib for vm in self.machine.vms}
+        # A balloon that settles short of its target never takes the rest.
+        self._true_mib = {vm.name: vm.memory_mib - min(vm.offset_mib, 0) for vm in self.machine.vms}
         if new_interval and self.mode == "auto":
             self._note_debts()
 
@@ -82,7 +84,9 @@ class Checker:
         booted = is_new or before["id"] != vm["id"] or fell or boot_ids[0] != boot_ids[1]
         if booted and self._watching:
             known.booted_s = self.now_s
-        if booted or name not in self.present or vm["state"] == "migrating":
+        elif booted and not is_new:
+            known.unwatched_boot_s = self.now_s
+        if booted or name not in self.present:
             known.asked_mib = 0
             for stale in (known.person_changed, known.unheeded, known.cut):
                 stale.clear()
@@ -103,7 +107,8 @@ class Checker:
             known.asked_mib *= resource != MEMORY
             known.unheeded.pop(resource, None)
             known.cut.pop(resource, None)
-            past_boot = self.now_s - known.booted_s > 900 and name in self.present
+            booted_s = max(known.booted_s, known.unwatched_boot_s)
+            past_boot = self.now_s - booted_s > 900 and name in self.present
             if settled and past_boot and resource not in known.troubled:
                 known.person_changed.setdefault(resource, old)
 

@@ -139,6 +139,17 @@ def test_a_migration_freezes_a_vm_and_its_samples_are_discarded(make_rig):
     assert rig.step() and not rig.view("web").pins
 
 
+@pytest.mark.parametrize(("resource", "value"), [(MEMORY, 1500), (VCPUS, 4), (WEIGHT, 512)])
+def test_a_change_that_outlasts_a_migration_or_backup_is_pinned(make_rig, resource, value):
+    rig = make_rig(web := Vm("web"))
+    web.state = "migrating"
+    web.resize(resource, value)
+    rig.step(times=2)
+    web.state = "running"
+    rig.step()
+    assert list(rig.view("web").pins) == [resource]
+
+
 @pytest.mark.parametrize("xen", [False, True])
 @pytest.mark.parametrize("offset_mib", [-68, -1, 1, 68])
 def test_a_guest_that_settles_beside_its_target_has_complied(make_rig, offset_mib, xen):

@@ -113,6 +113,15 @@ def test_the_memory_of_a_vm_that_has_gone_is_kept_for_an_hour(make_rig):
     assert rig.steps_with_a_write(("db", MEMORY, 3000), steps=62) == [60]
 
 
+def test_a_vm_that_goes_after_a_crash_is_owed_its_latest_size(make_rig):
+    rig = full_host(make_rig, free_mib=1000)
+    assert rig.step(("web", MEMORY, 3048))
+    rig.step()
+    rig.machine.vms.remove(rig.machine["web"])
+    rig.start()
+    assert not rig.step(("db", MEMORY, 2100))
+
+
 @pytest.mark.parametrize("fault", ["ignores", "refuses"])
 @pytest.mark.parametrize(
     "move", [(MEMORY, 1600), (MEMORY, 2400), (VCPUS, 1), (VCPUS, 3), (WEIGHT, 200), (WEIGHT, 300)]
