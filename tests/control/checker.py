@@ -22,6 +22,8 @@ class Known:
     found: dict | None = None
     booted_s: float = -1e9
     unwatched_boot_s: float = -1e9  # found at a start, so vconf may or may not count a grace
+    running_s: float = -1e9  # when it was last shown running
+    believed_mib: int = 0  # its latest possible size
     probed: bool = False
     swapping: bool = False
     shrunk_s: float = -1e9
@@ -64,7 +66,12 @@ class Checker:
             self.known[name].swapping = vm["swap_in_mib"] > earlier_mib + 10 and not self.admin
         self._swap_in_mib = {name: vm["swap_in_mib"] for name, vm in vms.items()}
         self.present, self.shown_s, self._watching = vms, self.now_s, True
-        self._free_mib = self.machine.free_mib
+        # A false free figure cannot be caught by sizes that have grown out of sight.
+        hidden_mib = sum(
+            max(vm.memory_mib - self.known[vm.name].believed_mib, 0) for vm in self.machine.vms
+        )
+        excess_mib = max(reply["free_memory_mib"] - self.machine.free_mib, 0)
+        self._free_mib = self.machine.free_mib + min(excess_mib, hidden_mib)
         # A balloon that settles short of its target never takes the rest.
         self._true_mib = {vm.name: vm.memory_mib - min(vm.offset_mib, 0) for vm in self.machine.vms}
         if new_interval and self.mode == "auto":
@@ -95,10 +102,13 @@ class Checker:
                 if abs(vm[resource] - old) > 200 * (resource == MEMORY):
                     known.pins[resource] = float("inf")
             known.person_changed.clear()
+            known.running_s = self.now_s
             if known.found is None and known.booted_s < 0:
                 known.found = {resource: vm[resource] for resource in RESOURCES}
         known.probed |= "throughput" in vm and vm["throughput"] == vm["throughput"]
         known.shown = vm
+        if believable(vm):
+            known.believed_mib = vm[MEMORY]
         self.gone.pop(name, None)
 
     def note_person(self, name, resource, old, settled):

@@ -188,9 +188,11 @@ class FaultRun:
         vm, resource = self._guest(), self.rng.choice(RESOURCES)
         old = getattr(vm, resource)
         most = {"memory_mib": old + self._unclaimed_mib(), "vcpus": 6, "weight": 1000}[resource]
-        settled = self.checker.now_s - self._last_set_s.get((vm.name, resource), -1e9) > 0
         known = self.checker.known.get(vm.name)
-        settled = settled and known and known.shown[resource] == old
+        settled = known and known.running_s > self._last_set_s.get((vm.name, resource), -2e9)
+        if known and not settled:  # it looks like a guest that did not comply
+            known.troubled.add(resource)
+        settled = settled and known.shown[resource] == old
         settled = settled and abs(vm.target_mib - vm.memory_mib) <= 68 and not vm.lies
         vm.resize(resource, self.rng.randint(min(600, most // 3 + 1), most))
         self.checker.note_person(vm.name, resource, old, settled)

@@ -113,8 +113,8 @@ def test_the_memory_of_a_vm_that_has_gone_is_kept_for_an_hour(make_rig):
     assert rig.steps_with_a_write(("db", MEMORY, 3000), steps=62) == [60]
 
 
-def test_a_vm_that_goes_after_a_crash_is_owed_its_latest_size(make_rig):
-    rig = full_host(make_rig, free_mib=1000)
+def test_a_vm_that_goes_after_a_crash_is_owed_its_latest_size(make_rig, tmp_path):
+    rig = make_rig(memory_mib=5096, profile=NO_RESERVE, path=tmp_path / "state.db")
     assert rig.step(("web", MEMORY, 3048))
     rig.step()
     rig.machine.vms.remove(rig.machine["web"])
