@@ -124,7 +124,7 @@ class Alerts:
         for vm in watcher.sample.vms:
             record = watcher.ledger.records[vm.name]
             for resource, request in record.requests.items():
-                if request.overdue:
+                if request.overdue and vm.size(resource) != request.value:
                     progress = f"{vm.size(resource)}, not the {request.value} requested"
                     yield "stuck", vm.name, f"{vm.name} is stuck: {resource.label} {progress}"
             if watcher.ledger.booting(record, watcher.now_s):

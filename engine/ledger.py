@@ -231,6 +231,8 @@ def _is_expected(
 
 
 def _has_arrived(resource: Resource, size: int, request: Request, out_of_time: bool) -> bool:
+    if request.failed and size == request.old:
+        return False  # nothing shows that it took effect, so an earlier target may still stand
     direction = 1 if request.growing else -1
     short = (request.value - size) * direction
     tolerance = abs(request.value - request.old) / 3

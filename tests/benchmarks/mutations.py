@@ -33,6 +33,7 @@ EDITS = [
     ("guard", "undisturbed and Counter", "Counter"),
     ("ledger", "record.pins[resource] = Pin(Actor.OUTSIDE)", "pass"),
     ("ledger", "if out_of_time and not request.overdue:", "if False:"),
+    ("ledger", "if request.failed and size == request.old:", "if False:"),
     ("ledger", "max(cut.first, cut.old))", "1)"),
     ("records", "floor = last.floor and max(last.floor, floor)", "pass"),
     ("ledger", "record.found_is_final = not self.booting(record, now_s)", "pass"),

@@ -81,6 +81,16 @@ def test_memory_promised_to_a_slow_guest_is_not_spent_again(
     assert not rig.step(("db", MEMORY, 2100), times=5)
 
 
+@pytest.mark.parametrize("back_to_mib", [2048, 2047])
+def test_a_growth_stays_promised_when_taking_it_back_fails(make_rig, back_to_mib):
+    rig = full_host(make_rig, free_mib=1000, balloon_mib_per_s=0, offset_mib=68)
+    assert rig.step(("web", MEMORY, 3048))
+    rig.machine["web"].refuses = True
+    assert not rig.send(SetSize("web", MEMORY, back_to_mib, confirmed=True)).ok
+    assert not rig.step(("db", MEMORY, 2300), times=5)
+    assert not any("2048, not the 2048" in alert.message for alert in rig.announced)
+
+
 def test_memory_that_a_person_promised_is_not_spent(make_rig):
     rig = full_host(make_rig, free_mib=1000, balloon_mib_per_s=0)
     rig.host.shows_targets = True
