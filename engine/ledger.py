@@ -176,6 +176,10 @@ class Ledger:
             del record.requests[resource]
             still_asked = record.asked_mib if resource is Resource.MEMORY else None
             record.expected[resource] = _band(watched, still_asked or watched)
+            target_mib = still_asked and (vm.target_memory_mib or still_asked)
+            if target_mib and target_mib < vm.memory_mib - SETTLING_MIB:
+                # The shrink that it was to replace still stands, and may have to be withdrawn.
+                record.requests[resource] = Request(vm.memory_mib, target_mib, now_s, overdue=True)
         else:
             if out_of_time and not request.overdue:
                 self._give_up(record, resource, now_s)

@@ -34,6 +34,7 @@ EDITS = [
     ("ledger", "record.pins[resource] = Pin(Actor.OUTSIDE)", "pass"),
     ("ledger", "if out_of_time and not request.overdue:", "if False:"),
     ("ledger", "if request.failed and size == request.old:", "if False:"),
+    ("ledger", "if target_mib and target_mib <", "if False and target_mib <"),
     ("ledger", "max(cut.first, cut.old))", "1)"),
     ("records", "floor = last.floor and max(last.floor, floor)", "pass"),
     ("ledger", "record.found_is_final = not self.booting(record, now_s)", "pass"),

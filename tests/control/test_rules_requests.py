@@ -91,6 +91,17 @@ def test_a_growth_stays_promised_when_taking_it_back_fails(make_rig, back_to_mib
     assert not any("2048, not the 2048" in alert.message for alert in rig.announced)
 
 
+@pytest.mark.parametrize("xen", [False, True])
+def test_a_withdrawal_that_fails_is_made_again(make_rig, xen):
+    rig = make_rig(web := Vm("web", balloon_mib_per_s=0), shows_targets=xen)
+    assert rig.step(("web", MEMORY, 1600))
+    web.used_mib, web.refuses = 1800, True
+    assert rig.step() == [("web", MEMORY, 2048)] and web.target_mib == 1600
+    web.refuses = False
+    assert rig.step(times=6) == [("web", MEMORY, 2048)] and web.target_mib == 2048
+    assert not rig.view("web").pins
+
+
 def test_memory_that_a_person_promised_is_not_spent(make_rig):
     rig = full_host(make_rig, free_mib=1000, balloon_mib_per_s=0)
     rig.host.shows_targets = True
