@@ -124,7 +124,8 @@ class Watcher:
 
 def _must_outlive_a_crash(record: VmRecord) -> object:
     heard = record.probed, record.memory_reported_s is not None
-    return record.found_is_final, record.booted_s, record.gone_s, record.held_memory_mib, heard
+    sizes = record.found_is_final, record.held_memory_mib, set(record.requests)
+    return record.booted_s, record.gone_s, heard, sizes
 
 
 def _believable(sample: HostSample) -> HostSample:

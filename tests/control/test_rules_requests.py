@@ -134,6 +134,16 @@ def test_the_memory_of_a_vm_that_has_gone_is_kept_for_an_hour(make_rig):
     assert rig.steps_with_a_write(("db", MEMORY, 3000), steps=62) == [60]
 
 
+def test_a_confirmed_change_that_a_person_takes_back_after_a_crash_is_pinned(make_rig, tmp_path):
+    rig = make_rig(path=tmp_path / "state.db")
+    assert rig.step(("web", VCPUS, 4))
+    rig.step()
+    rig.machine["web"].resize(VCPUS, 2)
+    rig.start()
+    rig.step()
+    assert list(rig.view("web").pins) == [VCPUS]
+
+
 def test_a_vm_that_goes_after_a_crash_is_owed_its_latest_size(make_rig, tmp_path):
     rig = make_rig(memory_mib=5096, profile=NO_RESERVE, path=tmp_path / "state.db")
     assert rig.step(("web", MEMORY, 3048))
