@@ -47,6 +47,8 @@ def track_departures(records: dict[str, VmRecord], present: set[str], now_s: flo
         record = records[name]
         if record.gone_s is None:
             record.gone_s = now_s
+            if request := record.requests.get(Resource.MEMORY):
+                record.held_memory_mib = max(record.held_memory_mib, request.value)
         if not record.pins and now_s - record.gone_s > GONE_HOLD_S:
             gone_since.append((record.gone_s, name))
     # A build host gives every VM a new name, so their number is bounded as well as their age.

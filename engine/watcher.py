@@ -13,7 +13,7 @@ from engine.ledger import Ledger
 from engine.observation import Observation, observe
 from engine.profile import Profile
 from engine.records import VmRecord
-from engine.samples import HostSample, VmSample, VmState
+from engine.samples import HostSample, Resource, VmSample, VmState
 from engine.scoring import Scoreboard, Scorer
 from engine.store.state import StateStore, StoreError
 from engine.timeline import Timeline
@@ -124,7 +124,9 @@ class Watcher:
 
 def _must_outlive_a_crash(record: VmRecord) -> object:
     heard = record.probed, record.memory_reported_s is not None
-    sizes = record.found_is_final, record.held_memory_mib, set(record.requests)
+    # A moving balloon would cost a write at every sample, and its request is stored already.
+    settled_mib = None if Resource.MEMORY in record.requests else record.held_memory_mib
+    sizes = record.found_is_final, settled_mib, set(record.requests)
     return record.booted_s, record.gone_s, heard, sizes
 
 

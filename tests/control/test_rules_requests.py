@@ -144,14 +144,26 @@ def test_a_confirmed_change_that_a_person_takes_back_after_a_crash_is_pinned(mak
     assert list(rig.view("web").pins) == [VCPUS]
 
 
-def test_a_vm_that_goes_after_a_crash_is_owed_its_latest_size(make_rig, tmp_path):
+def test_a_vm_that_goes_after_a_crash_is_owed_what_it_was_growing_to(make_rig, tmp_path):
     vms = Vm("web", balloon_mib_per_s=10), Vm("db")
     rig = make_rig(*vms, memory_mib=5096, profile=NO_RESERVE, path=tmp_path / "state.db")
     assert rig.step(("web", MEMORY, 3048))
     rig.step()
     rig.machine.vms.remove(rig.machine["web"])
     rig.start()
-    assert rig.step(("db", MEMORY, 3000)) == [("db", MEMORY, 5096 - 2648)]
+    assert not rig.step(("db", MEMORY, 2100))
+
+
+def test_a_size_that_a_booting_vm_took_outlives_a_crash(make_rig, tmp_path):
+    rig = make_rig(memory_mib=5096, profile=NO_RESERVE, path=tmp_path / "state.db")
+    web = rig.machine["web"]
+    web.reboot()
+    rig.step()
+    web.resize(MEMORY, 3048)
+    rig.step()
+    rig.machine.vms.remove(web)
+    rig.start()
+    assert not rig.step(("db", MEMORY, 2100))
 
 
 @pytest.mark.parametrize("fault", ["ignores", "refuses"])
